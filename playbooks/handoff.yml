@@ -12,18 +12,7 @@
             # The role's own check accepts more spellings, such as a survey's empty string, and says more.
             rolespec_validate: false
       always:
-        - name: Publish the results, in case no host is left for the last play # noqa: run-once[task]
+        - name: Publish the results # noqa: run-once[task]
           gpufleet.nvidia.private_results:
             playbook: handoff
-            surviving: []
           run_once: true
-
-- name: Report
-  hosts: "{{ gpufleet_hosts | default('all', true) }}"
-  gather_facts: false
-  tasks:
-    - name: Publish the results # noqa: run-once[task]
-      gpufleet.nvidia.private_results:
-        playbook: handoff
-        surviving: "{{ ansible_play_hosts }}"
-      run_once: true

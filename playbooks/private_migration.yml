@@ -19,11 +19,11 @@
             tasks_from: prepare
           when: __node_migration_observed.has_gpus
       always:
-        - name: Publish the results, in case no host is left for the last play # noqa: run-once[task]
+        - name: Publish the results now if no host is left for the last play # noqa: run-once[task]
           gpufleet.nvidia.private_results:
             playbook: "{{ __node_migration_direction }}"
-            surviving: []
           run_once: true
+          when: ansible_play_hosts | length == 0
 
 - name: Take the nodes in turns
   # "!all" is how to name no host without a warning.
@@ -58,7 +58,6 @@
     - name: Publish the results # noqa: run-once[task]
       gpufleet.nvidia.private_results:
         playbook: "{{ __node_migration_direction }}"
-        surviving: "{{ ansible_play_hosts }}"
       run_once: true
 
     # A later playbook of the same run may have other hosts, and must not find this plan.

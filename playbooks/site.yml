@@ -13,11 +13,11 @@
           vars:
             __node_converge_roles: [host_driver, container_toolkit, sysext_guard]
       always:
-        - name: Publish the results, in case no host is left for the last play # noqa: run-once[task]
+        - name: Publish the results now if no host is left for the last play # noqa: run-once[task]
           gpufleet.nvidia.private_results:
             playbook: site
-            surviving: []
           run_once: true
+          when: ansible_play_hosts | length == 0
 
 - name: Restart and reboot, a few nodes at a time
   # "!all" is how to name no host without a warning.
@@ -69,5 +69,4 @@
     - name: Publish the results # noqa: run-once[task]
       gpufleet.nvidia.private_results:
         playbook: site
-        surviving: "{{ ansible_play_hosts }}"
       run_once: true

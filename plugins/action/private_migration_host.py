@@ -11,7 +11,8 @@ from ..plugin_utils._decode import decode
 from ..plugin_utils._migration.host_access import ModuleHost
 from ..plugin_utils._migration.host_steps import HostSteps
 from ..plugin_utils._migration.journey import Journey
-from ..plugin_utils._migration.play import Play, registered
+from ..plugin_utils._migration.play import Play
+from ..plugin_utils._migration.report import registered
 
 
 class ActionModule(ActionBase):

@@ -14,7 +14,8 @@ from ..plugin_utils._action import Task
 from ..plugin_utils._handoff.waiting import Waiter
 from ..plugin_utils._migration.fence import unproven
 from ..plugin_utils._migration.plan import Planner, Request
-from ..plugin_utils._migration.play import Play, registered
+from ..plugin_utils._migration.play import Play
+from ..plugin_utils._migration.report import registered
 
 
 class ActionModule(ActionBase):

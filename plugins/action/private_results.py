@@ -20,5 +20,6 @@ class ActionModule(ActionBase):
 def _work(task: Task) -> dict[str, Any]:
     playbook, in_play = task.args["playbook"], task.vars["ansible_play_hosts_all"]
     hosts = {host: task.vars["hostvars"][host] for host in task.args.get("hosts", in_play)}
-    results = results_of(playbook, hosts, failed=set(in_play) - set(task.args["surviving"]))
+    surviving = task.args.get("surviving", task.vars["ansible_play_hosts"])
+    results = results_of(playbook, hosts, failed=set(in_play) - set(surviving))
     return {"changed": False, "ansible_stats": as_stats(playbook, task.vars, results)}

@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
-from ..plugin_utils._migration.play import registered
-from ..plugin_utils._migration.report import closing_report
+from ..plugin_utils._migration.report import closing_report, facts_of, registered
 
 
 def _migration_batches(hosts: Collection[str], hostvars: Mapping[str, Any] | None = None) -> list[list[str]]:
@@ -18,9 +17,7 @@ def _migration_batches(hosts: Collection[str], hostvars: Mapping[str, Any] | Non
 
 
 def _migration_report(hosts: Collection[str], hostvars: Mapping[str, Any]) -> dict[str, Any]:
-    names = ("observed", "plan", "prepared", "outcome")
-    variables = {host: hostvars[host] for host in hosts}
-    return closing_report({host: {name: registered(variables[host], name) for name in names} for host in hosts})
+    return closing_report({host: facts_of(hostvars[host]) for host in hosts})
 
 
 class FilterModule:

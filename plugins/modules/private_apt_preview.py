@@ -11,25 +11,6 @@ version_added: 1.0.0
 description:
   - Works on a scratch copy of the sources and lists, so that the node does not change.
 options:
-  refresh:
-    description: Fetch fresh lists into the copy.
-    type: bool
-    default: true
-  transactions:
-    description: What to simulate, each as apt-get's verb followed by packages.
-    type: list
-    elements: list
-    default: []
-  versions_of:
-    description: Packages whose available versions to return.
-    type: list
-    elements: str
-    default: []
-  without:
-    description: Answer as if these packages were not installed.
-    type: list
-    elements: str
-    default: []
   ubuntu_drivers:
     description: Also return what C(ubuntu-drivers list) prints.
     type: bool
@@ -44,7 +25,9 @@ options:
 extends_documentation_fragment:
   - gpufleet.nvidia._common
   - gpufleet.nvidia._common.private
+  - gpufleet.nvidia._common.preview
   - gpufleet.nvidia._common.apt_sources
+  - gpufleet.nvidia._common.toolkit_source
 """
 
 from dataclasses import asdict

@@ -14,6 +14,7 @@ extends_documentation_fragment:
   - gpufleet.nvidia._common
   - gpufleet.nvidia._common.private
   - gpufleet.nvidia._common.apt_sources
+  - gpufleet.nvidia._common.toolkit_source
 """
 
 from ansible.module_utils.basic import AnsibleModule

@@ -20,10 +20,9 @@ options:
     type: list
     elements: str
   surviving:
-    description: The play's hosts that have not failed.
+    description: The play's hosts that have not failed. By default, those that Ansible counts.
     type: list
     elements: str
-    required: true
 extends_documentation_fragment:
   - gpufleet.nvidia._common
   - gpufleet.nvidia._common.private

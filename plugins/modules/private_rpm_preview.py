@@ -11,25 +11,6 @@ version_added: 1.0.0
 description:
   - Works on a scratch copy of rpm's database and the repositories, so that the node does not change.
 options:
-  refresh:
-    description: Fetch fresh metadata into the copy.
-    type: bool
-    default: true
-  transactions:
-    description: What to simulate, each as V(install) or V(purge) followed by packages.
-    type: list
-    elements: list
-    default: []
-  versions_of:
-    description: Packages whose available versions to return.
-    type: list
-    elements: str
-    default: []
-  without:
-    description: Answer as if these packages were not installed.
-    type: list
-    elements: str
-    default: []
   streams:
     description: Also return the streams of module C(nvidia-driver).
     type: bool
@@ -53,15 +34,11 @@ options:
     description: Add EPEL, through the distribution's C(epel-release).
     type: bool
     default: false
-  toolkit_url:
-    description: The root of the toolkit's repository, added unless the node has it.
-    type: str
-  toolkit_key_url:
-    description: Its key, as a URL or a path on the node. The default is C(gpgkey) under O(toolkit_url).
-    type: str
 extends_documentation_fragment:
   - gpufleet.nvidia._common
   - gpufleet.nvidia._common.private
+  - gpufleet.nvidia._common.preview
+  - gpufleet.nvidia._common.toolkit_source
 """
 
 from dataclasses import asdict

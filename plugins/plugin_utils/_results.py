@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from ._migration.play import registered
-from ._migration.report import row_of
+from ._migration.report import facts_of, row_of
 
 SCHEMA_VERSION = 1
 Variables = Mapping[str, Any]
@@ -48,7 +47,7 @@ def _verify(host: str, variables: Variables) -> dict[str, Any]:
 
 
 def _migration(host: str, variables: Variables) -> dict[str, Any]:
-    facts = {name: registered(variables, name) for name in ("observed", "plan", "prepared", "outcome")}
+    facts = facts_of(variables)
     outcome, seconds, error = row_of(host, facts) or ("no GPU", None, None)
     refusals = facts["observed"].get("refusals") or facts["plan"].get("refused", {}).get(host, [])
     return {

@@ -9,7 +9,7 @@ from typing import Any
 from ...module_utils._codes.cluster import CLUSTER_UNREACHABLE
 from ...module_utils._codes.node import RECORD_UNREADABLE, SETTING_INVALID
 from .._query import Query
-from .layers import NAMES
+from .layer import NAMES
 from .report import SCHEMA_VERSION, STATUSES, assemble, is_drift
 
 _FINDING_KEYS = {"code", "severity", "message", "remedy"}

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Mapping
 from html import escape
 from typing import Any
 
-from .layers import NAMES
+from .layer import NAMES
 from .report import STATUSES, Entry
 
 _LABELS = {"error": "Broken", "warning": "Warnings", "ok": "Sound", "passed_over": "Passed over"}

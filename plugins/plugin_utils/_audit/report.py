@@ -12,7 +12,8 @@ from ...module_utils._redact import redact
 from .._query import Query
 from .._summary import abridge
 from .host import Examined
-from .layers import NAMES, Layer, judge
+from .layer import NAMES, Layer
+from .layers import judge
 from .surroundings import Surroundings
 
 SCHEMA_VERSION = 1

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from .._summary import abridge, align
-from .layers import NAMES
+from .layer import NAMES
 from .report import as_text
 
 _MARKS = {"error": "FAULT ", "warning": "WARN ", "blocked": "waits ", "ok": "", "unchecked": ""}

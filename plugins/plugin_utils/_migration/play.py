@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections.abc import Iterable
 
 from .._action import Task
 from .._claims import Claims
@@ -13,12 +12,8 @@ from .._settings import read_settings
 from .access import MigrationAccess, patiently
 from .candidate import Candidate
 from .plan import Request
+from .report import registered
 from .settings import ALL_VARIABLES, read_migration_settings
-
-
-def registered(variables: Mapping[str, Any], name: str) -> dict[str, Any]:
-    """What the role's tasks registered as __node_migration_NAME."""
-    return dict(variables.get(f"__node_migration_{name}") or {})
 
 
 class Play:

@@ -15,6 +15,15 @@ FINISHED = {MIGRATE: "migrated", ROLLBACK: "rolled back", UPGRADE: "upgraded"}
 Facts = Mapping[str, Any]
 
 
+def registered(variables: Mapping[str, Any], name: str) -> dict[str, Any]:
+    """What the role's tasks registered as __node_migration_NAME."""
+    return dict(variables.get(f"__node_migration_{name}") or {})
+
+
+def facts_of(variables: Mapping[str, Any]) -> Facts:
+    return {name: registered(variables, name) for name in ("observed", "plan", "prepared", "outcome")}
+
+
 def seconds_out(times: Facts) -> float | None:
     return round((times["until"] or time.time()) - times["since"], 1) if times.get("since") else None
 
@@ -30,7 +39,6 @@ def halt_finding(cause: str, state: str, left: Record | None, command: Callable[
 
 
 def closing_report(facts_by_host: Mapping[str, Facts]) -> dict[str, Any]:
-    """Each host's facts are its registered `observed`, `plan`, `prepared` and `outcome`."""
     rows, errors = [["NODE", "OUTCOME", "OUT OF SERVICE"]], {}
     for host, facts in facts_by_host.items():
         if row := row_of(host, facts):

@@ -19,8 +19,9 @@ from . import report
 from .checkpoints import checkpoint, claim_seconds, summary_of
 from .journey import Journey, direction_after_failure
 from .plan import Planner
-from .play import Play, registered
+from .play import Play
 from .record import MIGRATE, ROLLBACK, parse_record, record_of_node
+from .report import registered
 from .service import must_serve, service_fault
 
 _HOOKS = ("before_drain", "before_uncordon")

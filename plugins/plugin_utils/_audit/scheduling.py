@@ -1,17 +1,46 @@
-"""Pods that a sound node cannot serve as they are written."""
+"""The fourth layer: whether the Node takes pods, and can serve them as they are written."""
 
 from __future__ import annotations
 
 from ...module_utils._cluster.gpu_pods import GpuPod
 from ...module_utils._cluster.snapshot import Cluster, KubeNode
 from ...module_utils._codes import audit as codes
+from ...module_utils._codes import cluster as cluster_codes
 from ...module_utils._findings import Finding
 from .._handoff import serving
+from .._handoff.member import Placed
+from .._handoff.proof import uses_crio_hook
 from .._summary import abridge
+from .host import Examined
+from .layer import Layer
 from .surroundings import Surroundings
 
 
-def pod_findings(
+def scheduling_layer(
+    examined: Examined, placed: Placed, cluster: Cluster, surroundings: Surroundings, *, runtime_works: bool
+) -> Layer:
+    node, findings = placed.node, []
+    if not node.ready and runtime_works:
+        findings.append(
+            cluster_codes.NODE_NOT_READY.finding(
+                f"Node {node.name} is not Ready.", f"Read `kubectl describe node {node.name}`, and the kubelet's log."
+            )
+        )
+    if node.cordoned:
+        ours = placed.member.left_out_of_service
+        findings.append(
+            codes.NODE_CORDONED.finding(
+                f"Node {node.name} is cordoned{', by a run that has not finished with it' if ours else ''}.",
+                "Run that playbook again." if ours else f"When its work is done, run `kubectl uncordon {node.name}`.",
+            )
+        )
+    pods = _pod_findings(
+        cluster, node, surroundings, any_runtime_serves=examined.nvidia_is_default or uses_crio_hook(placed, cluster)
+    )
+    return Layer("kubelet", findings + pods)
+
+
+def _pod_findings(
     cluster: Cluster, node: KubeNode, surroundings: Surroundings, *, any_runtime_serves: bool
 ) -> list[Finding]:
     present, waiting = surroundings.pods_on(node), surroundings.unscheduled_pods
