@@ -15,7 +15,7 @@ REBOOT = "-egpufleet_allow_reboot=true"
 REGISTRY = "-eoperator_handoff_registry=registry.lab"
 _FINGERPRINT = """
 dpkg --get-selections; dpkg-query -W; ls /sys/module | grep nvidia || true; cat /proc/sys/kernel/random/boot_id
-find /etc /boot /var/lib/apt/lists -type f -printf '%p %s %T@\\n' | sort; pidof containerd
+find /etc /boot /var/lib/apt/lists -type f -printf '%p %s %T@\\n' | sort; pidof containerd || true
 """
 
 
@@ -46,6 +46,15 @@ def refused(lab: Lab, node: Node, code: str, *arguments: str) -> str:
     assert f"[{code}]" in outcome.text, outcome
     assert fingerprint(node) == before
     return outcome.text
+
+
+def prove(lab: Lab, *arguments: str) -> str:
+    """Check that a pod gets a GPU on both nodes, and that the audit then finds no error. Returns verify's output."""
+    verified = run(lab, "verify", *arguments).text
+    assert verified.count("a pod used a GPU") == 2, verified
+    audited = run(lab, "audit", *arguments).text
+    assert re.search(r'"0 broken, .* passed over\."', audited), audited
+    return verified
 
 
 def role_playbook(directory: Path, role: str) -> str:

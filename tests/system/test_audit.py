@@ -14,6 +14,7 @@ pytestmark = pytest.mark.slow
 CONFIG, SPEC = "/etc/containerd/config.toml", "/var/run/cdi/nvidia.yaml"
 POLICY = "kubectl patch clusterpolicy cluster-policy --type=merge --patch"
 RESTORE_POLICY = "kubectl patch clusterpolicy cluster-policy --type=merge --patch-file policy.json"
+LIBRARIES, NVML, NEWER = "/usr/lib/*-linux-gnu/nvidia/current", "libnvidia-ml.so.1", "libnvidia-ml.so.570.1.2"
 NODE = "node worker-2"
 
 
@@ -60,6 +61,11 @@ FAULTS = [
     Fault("cdi_spec_duplicate", f"mkdir -p /etc/cdi; cp {SPEC} /etc/cdi", "rm /etc/cdi/nvidia.yaml"),
     moved("toolkit_absent", "/usr/bin/nvidia-container-runtime"),
     moved("driver_incomplete", "/usr/bin/nvidia-smi"),
+    Fault(
+        "driver_version_mismatch",
+        f"cd {LIBRARIES}; cp -a {NVML} /root/kept; cp {NVML} {NEWER}; ln -sf {NEWER} {NVML}",
+        f"cd {LIBRARIES}; rm {NEWER}; mv /root/kept {NVML}",
+    ),
     Fault("next_boot_without_driver", "touch /boot/vmlinuz-99.0.0", "rm /boot/vmlinuz-99.0.0"),
     Fault(
         "driver_reboot_needed",
@@ -143,8 +149,10 @@ def test_a_planted_fault_is_the_only_finding(served, tmp_path, fault):
             run_command("sh", "-ec", f"cd {tmp_path}; {script}", env=served.env)
 
     def is_named():
+        before = fingerprint(served.node("gpu2"))
         outcome, report = audit(served, tmp_path, "--limit=gpu2", "-eaudit_fail_on=never")
         print(outcome)
+        assert (outcome.changed, fingerprint(served.node("gpu2"))) == (0, before)
         assert "/usr/lib/42" not in outcome.text
         return codes(report["nodes"]["gpu2"]) == [fault.code]
 

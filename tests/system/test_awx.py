@@ -59,6 +59,18 @@ def test_results_go_out_when_every_host_fails(env, playbook, mistake, code):
     assert (job.nodes["gpu1"]["failed"], codes(job.nodes["gpu1"])) == (True, [code]), job.text
 
 
+@pytest.mark.parametrize("broken", ["gpu1", "gpu2"])
+def test_the_results_tell_the_host_that_failed_from_the_others(lab, env, namespace, broken):
+    lab.node(broken).run("mv /usr/bin/sudo /root/kept")
+    try:
+        jobs = [launch(playbook, env, "failed") for playbook in ("site", "verify")]
+    finally:
+        lab.node(broken).run("mv /root/kept /usr/bin/sudo")
+    for job in jobs:
+        failed = {host: codes(node) for host, node in job.nodes.items() if node["failed"]}
+        assert (failed, len(job.nodes)) == ({broken: ["host_unread"]}, 3), job.text
+
+
 def test_a_sliced_audit_is_merged(env, namespace):
     slices = [launch("audit", env, limit=limit, audit_query="") for limit in ("gpu1,cpu1", "gpu2")]
     (merged,) = launch("audit_merge", env, **slices[0].artifacts, **slices[1].artifacts).artifacts.values()

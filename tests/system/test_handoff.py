@@ -9,7 +9,7 @@ import pytest
 import yaml
 
 from tests.lab.commands import run as run_command
-from tests.support.fleet import REBOOT, is_cordoned, pod_spec, ready_pods, role_playbook, run, start
+from tests.support.fleet import REBOOT, is_cordoned, pod_spec, prove, ready_pods, role_playbook, run, start
 
 SHARES_LAB = True
 NAMESPACE = "--namespace=gpu-operator"
@@ -96,7 +96,7 @@ def test_r26_the_standalone_plugin_gets_its_runtime_class_and_label_and_is_never
     cluster.kubectl("delete", "runtimeclass", "nvidia")
     source = variables(chart=cluster.chart_repository_url)
     run(cluster, "handoff", PLUGIN, source)
-    assert run(cluster, "verify").text.count("a pod used a GPU") == 2
+    prove(cluster)
     assert run(cluster, "handoff", PLUGIN, source).changed == 0
     refused(cluster, "allocator_conflict")
 
@@ -113,7 +113,7 @@ def test_somebody_elses_operator_is_left_alone_and_still_verified(cluster, manag
     outcome = run(cluster, "handoff")
     assert ("[managed_elsewhere]" in outcome.text, outcome.changed) == (True, 0)
     assert cluster.kubectl("get", "deployments", "-A", "-o", "name").stdout.count("\n") == 1
-    assert run(cluster, "verify").text.count("a pod used a GPU") == 2
+    prove(cluster)
 
 
 @pytest.mark.slow

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.fleet import REBOOT, RESTART, run
+from tests.support.fleet import REBOOT, RESTART, prove, run
 
 PROFILE = "ubuntu"
 pytestmark = pytest.mark.slow
@@ -13,7 +13,7 @@ def test_r29_a_claim_gets_a_gpu_and_no_device_plugin_joins(lab, wish):
     run(lab, "site", RESTART, REBOOT)
     try:
         run(lab, "handoff", wish)
-        assert run(lab, "verify").text.count("a pod used a GPU") == 2
+        prove(lab)
         assert lab.kubectl("get", "resourceslices", "-o", "name").stdout.count("\n") == 2
         assert lab.kubectl("get", "pods,resourceclaims", "-o", "name").stdout == ""
         assert run(lab, "handoff", wish).changed == 0

@@ -9,7 +9,7 @@ import pytest
 from tests.lab.commands import run as run_command
 from tests.lab.commands import wait_for
 from tests.lab.layout import CHECKOUT
-from tests.support.fleet import run
+from tests.support.fleet import prove, run
 
 NAMESPACE = "--namespace=gpu-operator"
 pytestmark = pytest.mark.slow
@@ -37,7 +37,7 @@ def test_the_script_and_the_values_bring_up_a_mixed_fleet(lab, tmp_path):
     run_command("sh", "-c", partition, env=lab.env)
     wait_for("the partitions", lambda: "1g.5gb" in lab.node("gpu1").run("nvidia-smi -L").stdout, interval=1)
 
-    assert run(lab, "verify", *mixed).text.count("a pod used a GPU") == 2
+    prove(lab, *mixed)
     assert get("node", own)["status"]["allocatable"]["nvidia.com/mig-1g.5gb"] == "2"
     assert get("node", theirs)["status"]["allocatable"]["nvidia.com/gpu"] == "8"
     events = get("events", NAMESPACE, "--field-selector=reason=Scheduled")["items"]

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.fleet import REBOOT, RESTART, refused, run
+from tests.support.fleet import REBOOT, RESTART, prove, refused, run
 from tests.support.hgx import fabric_is_up, releases
 from tests.support.migration import PERMITTED, driver_owner, is_in_service, software
 
@@ -36,6 +36,7 @@ def test_r06_a_gpu_that_does_not_join_fails_the_node(boards):
     node.reboot()
     try:
         assert "0000:27:00.0 (Completed, Insufficient Resources)" in refused(boards, node, "fabric_down")
+        assert "gpu1: [fabric_down]" in run(boards, "audit", "--limit=gpu1", rc=2).text
     finally:
         node.run("rm /var/lib/lab/faults/nvlink-fails")
         node.reboot()
@@ -44,6 +45,7 @@ def test_r06_a_gpu_that_does_not_join_fails_the_node(boards):
 def test_r06_a_b200_has_its_fabric_after_an_upgrade_a_migration_and_a_rollback(boards):
     node, one = boards.node("gpu2"), "--limit=gpu2"
     run(boards, "handoff")
+    prove(boards)
     boards.archive.publish_newer_driver()
     run(boards, "upgrade", REBOOT, one)
     assert (releases(node), fabric_is_up(node, timeout=0)) == ({"580.96.05"}, True)

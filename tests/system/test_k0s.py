@@ -6,7 +6,7 @@ import pytest
 
 from tests.integration.containerd import builds
 from tests.lab.commands import LabError, wait_for
-from tests.support.fleet import REBOOT, REGISTRY, RESTART, pod_spec, ready_pods, refused, run, start
+from tests.support.fleet import REBOOT, REGISTRY, RESTART, pod_spec, prove, ready_pods, refused, run, start
 from tests.support.migration import PERMITTED, driver_owner, software
 
 PROFILE = "k0s"
@@ -65,12 +65,12 @@ def reload_with(node, command, stdin=""):
 def test_a_migration_and_its_rollback_leave_the_node_as_it_was(fleet):
     node = fleet.node("gpu2")
     run(fleet, "handoff", REGISTRY)
-    assert run(fleet, "verify").text.count("a pod used a GPU") == 2
+    prove(fleet)
     before = software(node)
     run(fleet, "migrate", *PERMITTED, WORKER)
     assert driver_owner(node) == "operator"
     assert node.run("ls /etc/k0s/containerd.d").stdout.split() == ["nvidia.toml", "site.toml"]
-    assert run(fleet, "verify").text.count("a pod used a GPU") == 2
+    prove(fleet)
     run(fleet, "rollback", *PERMITTED, WORKER)
     assert (driver_owner(node), software(node)) == ("host", before)
     assert run(fleet, "site").changed == 0

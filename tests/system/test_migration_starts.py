@@ -8,7 +8,7 @@ import yaml
 from tests.lab import Lab, cluster
 from tests.lab.commands import run as run_command
 from tests.lab.commands import wait_for
-from tests.support.fleet import REBOOT, REGISTRY, RESTART, run
+from tests.support.fleet import REBOOT, REGISTRY, RESTART, prove, run
 from tests.support.migration import PERMITTED, driver_owner, kube_node, software
 
 pytestmark = pytest.mark.slow
@@ -41,7 +41,7 @@ def test_from_the_standalone_plugin_each_node_has_one_allocator(fresh):
     before = software(first)
     run(fresh, "migrate", *ONE)
     assert (plugins_on(first), plugins_on(second)) == (["gpu-operator"], ["nvidia-device-plugin"])
-    assert run(fresh, "verify").text.count("a pod used a GPU") == 2
+    prove(fresh)
     assert run(fresh, "handoff", *PERMITTED).changed == 0
     run(fresh, "rollback", *ONE)
     assert (plugins_on(first), software(first)) == (["nvidia-device-plugin"], before)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.fleet import REGISTRY, RESTART, refused, run
+from tests.support.fleet import REGISTRY, RESTART, prove, refused, run
 
 PROFILE = "rke2"
 pytestmark = pytest.mark.slow
@@ -44,5 +44,5 @@ def test_r23_the_operators_toolkit_needs_agreeing_paths_and_permission(lab):
     )
     assert lab.node("gpu1").run("systemctl show rke2-server -p InvocationID").stdout == started
     run(lab, "handoff", owners, RESTART, REGISTRY)
-    assert run(lab, "verify").text.count("a pod used a GPU") == 2
+    prove(lab)
     assert run(lab, "site").changed + run(lab, "handoff", REGISTRY).changed == 0

@@ -5,9 +5,10 @@ import json
 import pytest
 
 from tests.lab import bluefin
-from tests.lab.bluefin import BOOTED, FLAVOUR, NEWER
-from tests.support.fleet import REBOOT, RESTART, is_cordoned, role_playbook, run
-from tests.support.sysext_lab import LIMIT, merged_drivers, refused, state
+from tests.lab.bluefin import BOOTED, FLAVOUR, NEWER, OTHER_FLAVOUR
+from tests.support.audit import checked, codes
+from tests.support.fleet import REBOOT, RESTART, is_cordoned, prove, role_playbook, run
+from tests.support.sysext_lab import LIMIT, merged_drivers, place, refused, state
 
 PROFILE = "sysext"
 pytestmark = pytest.mark.slow
@@ -37,8 +38,18 @@ def test_r30_a_mixed_fleet_is_prepared_handed_over_and_verified(lab, node):
     run(lab, "handoff")
     values = json.loads(lab.kubectl("get", "clusterpolicies", "-o", "json").stdout)["items"][0]["spec"]
     assert [values[part]["enabled"] for part in ("driver", "toolkit", "cdi")] == [False, False, True]
-    verified = run(lab, "verify").text
-    assert (verified.count("a pod used a GPU"), "[sysext_devices_open]" in verified) == (2, True)
+    assert "[sysext_devices_open]" in prove(lab)
+
+
+def test_r30_the_audit_names_a_second_flavour_and_nothing_else(lab, node, tmp_path):
+    image = f"/etc/extensions/{OTHER_FLAVOUR}_{BOOTED}"
+    place(node, bluefin.driver_image(OTHER_FLAVOUR, BOOTED), image)
+    try:
+        refused(lab, "sysext_flavour_conflict", f"-eaudit_report_dir={tmp_path}", playbook="audit")
+    finally:
+        node.run(f"rm -r {image}")
+    entry = checked(json.loads((tmp_path / "report.json").read_text()))["nodes"]["gpu2"]
+    assert (codes(entry), entry["layers"]["driver"]["owner"]) == (["sysext_flavour_conflict"], "sysext")
 
 
 def test_the_probe_works_without_pipelining_and_its_output_is_never_shown(lab):
@@ -67,7 +78,8 @@ def test_migrate_refuses_the_node(lab):
 
 def test_the_cause_of_a_missing_handler_is_named_and_mended(lab, node):
     node.run("sed -i 's/^imports/#&/' /etc/containerd/config.toml; systemctl restart containerd")
-    refused(lab, "sysext_import_missing", playbook="verify")
+    for playbook in ("verify", "audit"):
+        refused(lab, "sysext_import_missing", playbook=playbook)
     node.run("sed -i 's/^#imports/imports/' /etc/containerd/config.toml")
     run(lab, "site", LIMIT, RESTART)
     assert "UUID: GPU-" in lab.run_gpu_pod(node)

@@ -6,6 +6,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from ...module_utils._codes.audit import HOST_UNREAD
 from ...module_utils._codes.sysext import PYTHON_MISSING
 from ...module_utils._findings import Refusal
 from ...module_utils._host import Host
@@ -35,7 +36,13 @@ def probe_node(shell: Shell, timeout: int, complaint: str, *, details: bool) -> 
     host = ProbedHost(shell)
     try:
         system = host.settle(observe_system)
-    except Refusal:
+    except Refusal as refusal:
+        # bash failed in the same words, so what is missing comes before both.
+        if complaint in refusal.findings[0].message:
+            raise HOST_UNREAD.refusal(
+                f"No command runs on this host: {complaint.rstrip('.')}.",
+                "Install that program, or set ansible_become_method to one that the host has.",
+            ) from None
         raise _python_missing(None, complaint) from None
     if system.os_id not in (BLUEFIN, FLATCAR):
         refuse_system(system)  # Such as RHEL 8, which a newer Python would not help.

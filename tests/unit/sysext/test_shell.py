@@ -94,3 +94,10 @@ def test_a_system_that_no_python_would_help_is_refused_by_name(machine, monkeypa
 def test_a_host_without_bash_gets_that_message_too():
     with pytest.raises(Refusal, match=r"^\[python_missing\] This host"):
         ModuleInquiry(lambda *_: NOT_FOUND, lambda _: Completed(127)).node(30)
+
+
+@pytest.mark.parametrize(("rc", "said"), [(127, "/bin/sh: 1: sudo: not found"), (126, "sh: doas: Permission denied")])
+def test_python_is_not_blamed_for_the_program_that_becomes_root(rc, said):
+    result = {**NOT_FOUND, "rc": rc, "module_stdout": "", "module_stderr": f"{said}\r\n"}
+    with pytest.raises(Refusal, match=rf"^\[host_unread\] .*{said}.*ansible_become_method"):
+        ModuleInquiry(lambda *_: result, lambda _: Completed(rc, "", f"{said}\n")).node(30)
