@@ -14,5 +14,5 @@
 
     - name: Fail if a finding reaches audit_fail_on
       ansible.builtin.fail:
-        msg: A finding above reaches audit_fail_on.
+        msg: "{{ __audit_report.failures.values() | first }}"
       when: __audit_report.failures | length > 0

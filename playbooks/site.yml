@@ -50,7 +50,7 @@
         - name: Publish the results
           gpufleet.nvidia.private_results:
             playbook: site
-            hosts: "{{ query('ansible.builtin.inventory_hostnames', gpufleet_hosts | default('all', true)) }}"
+            with_first_play: true
             surviving: "{{ ansible_play_hosts | difference([inventory_hostname]) }}"
 
         - name: Leave the remaining nodes alone

@@ -39,6 +39,7 @@
         extra_vars: "{{ item.extra_vars | default({}) }}"
         job_slice_count: "{{ slices if item.sliced | default(false) else 1 }}"
         allow_simultaneous: "{{ item.sliced | default(false) }}"
+        ask_job_slice_count_on_launch: "{{ item.sliced | default(false) }}"
         ask_job_type_on_launch: true
         # audit_merge runs on localhost, which a limit would leave out.
         ask_limit_on_launch: "{{ item.playbook != 'audit_merge' }}"
@@ -69,6 +70,14 @@
         unified_job_template: "{{ item.unified_job_template | default(omit) }}"
         approval_node: "{{ item.approval_node | default(omit) }}"
         limit: "{{ item.limit | default(omit) }}"
+      loop: "{{ workflow_nodes }}"
+
+    # In one task, the module would also look for the links on the approval's template, which has none.
+    - name: Link them
+      awx.awx.workflow_job_template_node:
+        workflow_job_template: gpufleet migration
+        organization: "{{ organization }}"
+        identifier: "{{ item.identifier }}"
         success_nodes: "{{ item.success_nodes | default([]) }}"
         always_nodes: "{{ item.always_nodes | default([]) }}"
       loop: "{{ workflow_nodes }}"

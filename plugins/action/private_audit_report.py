@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from dataclasses import replace
 from datetime import datetime, timezone
+from functools import reduce
 from typing import Any
 
 from ansible.plugins.action import ActionBase
@@ -17,9 +18,9 @@ from ..module_utils._findings import Finding, Refusal
 from ..plugin_utils._action import Task, refusing_lost_host
 from ..plugin_utils._audit.files import read_reports, write_report
 from ..plugin_utils._audit.host import Examined
-from ..plugin_utils._audit.merge import merge_reports
+from ..plugin_utils._audit.merge import merge_reports, parse_report
 from ..plugin_utils._audit.report import build_report, failures, with_finding
-from ..plugin_utils._audit.settings import ALL_VARIABLES, AuditSettings, read_audit_settings
+from ..plugin_utils._audit.settings import OWN_VARIABLES, AuditSettings, read_audit_settings
 from ..plugin_utils._audit.surroundings import Surroundings
 from ..plugin_utils._audit.table import terminal_lines
 from ..plugin_utils._decode import decode
@@ -30,6 +31,7 @@ from ..plugin_utils._settings import read_settings
 
 # Where the role registers each host's observation.
 _OBSERVED = "__audit_host"
+_CONNECTION = ("gpufleet_kubectl_host", "gpufleet_kubeconfig", "gpufleet_kube_context")
 
 
 class ActionModule(ActionBase):
@@ -40,23 +42,37 @@ class ActionModule(ActionBase):
 
 
 def _work(task: Task) -> dict[str, Any]:
-    variables = task.variables(ALL_VARIABLES)
-    wish, access = read_audit_settings(variables), ClusterAccess(task.look, read_settings(variables).gpufleet)
-    merging = task.args.get("merge")
-    if merging:
-        report = merge_reports(_slices(task, wish), wish.selection(), wish.merge_count)
-    else:
-        report = _judge(task, wish, access)
+    """A later task fails the hosts, since a failed task would show no table and publish nothing."""
+    playbook = "audit_merge" if task.args.get("merge") else "audit"
+    try:
+        # No more than these, since this task has the first host's variables and one host's mistake is only its row.
+        variables = task.variables((*OWN_VARIABLES, *_CONNECTION))
+        wish = read_audit_settings(variables)
+        if playbook == "audit_merge":
+            report = merge_reports(_slices(task, wish), wish.selection(), wish.merge_count)
+        else:
+            report = _judge(task, wish, ClusterAccess(task.look, read_settings(variables).gpufleet))
+    except Refusal as refusal:
+        return _refused(task, playbook, refusal)
     try:
         written = [f"The report is {write_report(report, wish.report_dir)}"] if wish.report_dir else []
     except Refusal as refusal:
-        # A failed task would show no table and publish nothing.
         report, written = with_finding(report, refusal.findings[0]), []
     return {
         "changed": False,
         "table": terminal_lines(report) + written,
         "failures": failures(report, wish.fail_on, task.vars["inventory_hostname"]),
-        "ansible_stats": as_stats("audit_merge" if merging else "audit", task.vars, report),
+        "ansible_stats": as_stats(playbook, task.vars, report),
+    }
+
+
+def _refused(task: Task, playbook: str, refusal: Refusal) -> dict[str, Any]:
+    empty = build_report({}, None, AuditSettings().selection(), _now())
+    return {
+        "changed": False,
+        "table": [str(refusal)],
+        "failures": dict.fromkeys(task.vars["ansible_play_hosts_all"], str(refusal)),
+        "ansible_stats": as_stats(playbook, task.vars, reduce(with_finding, refusal.findings, empty)),
     }
 
 
@@ -66,13 +82,20 @@ def _judge(task: Task, wish: AuditSettings, access: ClusterAccess) -> dict[str, 
     has_members = any(isinstance(state, Examined) and state.member.in_cluster for state in hosts.values())
     reads_cluster = has_members if wish.cluster is None else wish.cluster
     cluster = _read(access, required=bool(wish.cluster)) if reads_cluster else None
-    return build_report(hosts, cluster, query, datetime.now(timezone.utc).isoformat(timespec="seconds"))
+    return build_report(hosts, cluster, query, _now())
+
+
+def _now() -> str:
+    return datetime.now(timezone.utc).isoformat(timespec="seconds")
 
 
 def _slices(task: Task, wish: AuditSettings) -> dict[str, Any]:
     """A workflow hands on the artifacts of earlier jobs as variables. They are data, and are not templated."""
-    artifacts = {name: value for name, value in task.vars.items() if re.fullmatch(r"gpufleet_audit_\d+", name)}
-    return read_reports(wish.merge_files) if wish.merge_files else artifacts
+    if wish.merge_files:
+        return read_reports(wish.merge_files)
+    names = [name for name in task.vars if re.fullmatch(r"gpufleet_audit_\d+", name)]
+    texts = {name: task.vars.get(f"{name}_json") for name in names}
+    return {name: parse_report(text, name) if text else task.vars[name] for name, text in texts.items()}
 
 
 def _state(observed: dict[str, Any] | None) -> Examined | Finding:

@@ -15,10 +15,10 @@ options:
     description: Whose results they are.
     type: str
     required: true
-  hosts:
-    description: Those to describe. By default, the play's.
-    type: list
-    elements: str
+  with_first_play:
+    description: Describe every host that C(site) has planned for, and not only this play's.
+    type: bool
+    default: false
   surviving:
     description: The play's hosts that have not failed. By default, those that Ansible counts.
     type: list

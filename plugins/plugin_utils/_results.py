@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Mapping
 from typing import Any
 
 from ._migration.report import facts_of, row_of
 
 SCHEMA_VERSION = 1
+_SITE_PLAN = "__node_converge_plan"
 Variables = Mapping[str, Any]
 
 
@@ -15,7 +17,9 @@ def as_stats(playbook: str, variables: Variables, results: Mapping[str, Any]) ->
     """AWX merges artifacts by their top-level names, so each job, and with it each slice, has its own."""
     job = str(variables.get("awx_job_id", ""))
     name = f"gpufleet_{playbook}_{job}" if job.isdigit() else f"gpufleet_{playbook}"
-    return {"data": {name: results}, "per_host": False, "aggregate": False}
+    # AWX hands strings on as `!unsafe '550.120'`, which ansible-core 2.19 reads as a number or a date.
+    twin = {f"{name}_json": json.dumps(results)} if playbook == "audit" and job.isdigit() else {}
+    return {"data": {name: results, **twin}, "per_host": False, "aggregate": False}
 
 
 def results_of(playbook: str, hosts: Mapping[str, Variables], failed: set[str]) -> dict[str, Any]:
@@ -27,8 +31,12 @@ def results_of(playbook: str, hosts: Mapping[str, Variables], failed: set[str]) 
     return {"schema_version": SCHEMA_VERSION, "nodes": nodes}
 
 
+def has_met_site(variables: Variables) -> bool:
+    return _SITE_PLAN in variables
+
+
 def _site(_host: str, variables: Variables) -> dict[str, Any]:
-    plan = variables.get("__node_converge_plan") or {}
+    plan = variables.get(_SITE_PLAN) or {}
     summary = plan.get("summary", {})
     unfinished = "summary" not in plan or (plan["has_steps"] and not plan["check_mode"])
     return {**summary, "failed": unfinished, "findings": _findings(plan)}

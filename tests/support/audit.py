@@ -14,6 +14,7 @@ from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._audit.surrounding
 from .handoff import ADOPTED, Fleet
 
 SCHEMA = json.loads((Path(__file__).parents[2] / "meta/audit-report.schema.json").read_text())
+GPU_TOLERATION = {"key": "nvidia.com/gpu", "operator": "Exists", "effect": "NoSchedule"}
 VALIDATOR = "nvidia-operator-validator"
 
 
@@ -33,7 +34,7 @@ class ServedFleet(Fleet):
         super().__init__()
         self.examined, self.pods = {}, []
         self.runs("operator", labels={"app.kubernetes.io/version": "v26.7.0"})
-        validator = DaemonSet(f"gpu-operator/{VALIDATOR}", {"nvidia.com/gpu.present": "true"}, ["nvidia.com/gpu"], 1)
+        validator = DaemonSet(f"gpu-operator/{VALIDATOR}", {"nvidia.com/gpu.present": "true"}, [GPU_TOLERATION], 1)
         self.change(
             policy=Policy(False, False, "single", False, cdi=True),
             runtime_classes={"nvidia": ""},
@@ -48,7 +49,9 @@ class ServedFleet(Fleet):
         node = self.add(host, labels=ADOPTED, **facts)
         node.allocatable["nvidia.com/gpu"] = 1
         self.state.operands.append(Operand(node.name, f"gpu-operator/{VALIDATOR}-{host}", VALIDATOR, True, ""))
-        sound = Examined(self.members[host], "1 x A100-PCIE-40GB", "packages", "1.20.0-1", False, [], [], None, [])
+        sound = Examined(
+            self.members[host], "1 x A100-PCIE-40GB", "packages", "1.20.0-1", False, True, [], [], None, []
+        )
         self.examined[host] = replace(sound, **dict(found))
         return node
 

@@ -52,21 +52,20 @@ job_templates:
   - {playbook: rollback, survey: [restart, reboot, unavailable, deadline]}
   - {playbook: upgrade, survey: [restart, reboot, unavailable, deadline, branch]}
 
-workflow_survey: [restart, reboot, unavailable, deadline]
-# Last first, since a node must exist before another leads to it.
+workflow_survey: [threshold, restart, reboot, unavailable, deadline]
 workflow_nodes:
-  - identifier: fleet
-    unified_job_template: gpufleet migrate
+  - identifier: audit
+    unified_job_template: gpufleet audit
+    always_nodes: [merge]
+  - identifier: merge
+    unified_job_template: gpufleet audit_merge
+    success_nodes: [approve]
+  - identifier: approve
+    approval_node: {name: Migrate the canary and then the fleet, timeout: 86400}
+    success_nodes: [canary]
   - identifier: canary
     unified_job_template: gpufleet migrate
     limit: "{{ canary }}"
     success_nodes: [fleet]
-  - identifier: approve
-    approval_node: {name: Migrate the canary and then the fleet, timeout: 86400}
-    success_nodes: [canary]
-  - identifier: merge
-    unified_job_template: gpufleet audit_merge
-    success_nodes: [approve]
-  - identifier: audit
-    unified_job_template: gpufleet audit
-    always_nodes: [merge]
+  - identifier: fleet
+    unified_job_template: gpufleet migrate

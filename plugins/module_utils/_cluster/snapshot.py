@@ -96,8 +96,7 @@ class DriverObject:
 class DaemonSet:
     name: str
     selector: dict[str, str]
-    # The keys; an empty one tolerates every taint.
-    tolerated: list[str]
+    tolerations: list[dict[str, str]]
     # None until its controller has seen it.
     desired: int | None
 
@@ -220,13 +219,17 @@ def _component(workload: Object) -> Component | None:
                     key: value for key, value in annotations.items() if re.search("helm|argocd|gardener", key)
                 },
                 owner_kinds=[owner["kind"] for owner in metadata.get("ownerReferences", [])],
-                tolerations=[{key: str(value) for key, value in each.items()} for each in spec.get("tolerations", [])],
+                tolerations=_tolerations(spec),
                 confined=marks.STANDALONE in spec.get("nodeSelector", {}),
                 uses_cdi=any(
                     "cdi" in str(environment(each, "env").get("DEVICE_LIST_STRATEGY")) for each in spec["containers"]
                 ),
             )
     return None
+
+
+def _tolerations(pod_spec: Object) -> list[dict[str, str]]:
+    return [{key: str(value) for key, value in each.items()} for each in pod_spec.get("tolerations", [])]
 
 
 def _policy(policy: Object) -> Policy:
@@ -249,7 +252,7 @@ def _daemon_set(item: Object) -> DaemonSet:
     return DaemonSet(
         name=pods.name_of(item),
         selector=spec.get("nodeSelector", {}),
-        tolerated=[each.get("key", "") for each in spec.get("tolerations", []) if each.get("effect") != "NoExecute"],
+        tolerations=_tolerations(spec),
         desired=status.get("desiredNumberScheduled") if observed else None,
     )
 

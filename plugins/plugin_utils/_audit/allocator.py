@@ -16,19 +16,23 @@ from .host import as_error
 from .layer import Layer
 
 
-def allocator_layer(placed: Placed, cluster: Cluster, *, host_works: bool) -> Layer:
+def allocator_layer(placed: Placed, cluster: Cluster, below: list[Layer]) -> Layer:
     node, dra = placed.node, serving.uses_dra(cluster, placed.node)
     owner = "dra" if dra else "device_plugin" if serving.has_stack(cluster) or serving.offered(node) else NOBODY
-    findings = operands.doubled_nfd(cluster, node)
-    if not host_works:
-        return Layer(owner, findings)
-    upgrade, unserved = operands.upgrade_in_progress(node), cluster_fault(placed, cluster)
-    cause = unserved and as_error(operands.obstacle(cluster, node, operands.ALLOCATOR) or upgrade or unserved)
-    fault = _doubled_allocator(node) or _mig_fault(placed, dra=dra) or cause or upgrade
-    # The pods that run now still serve the Node, or do not matter to that.
-    obstacle = operands.obstacle(cluster, node, operands.ANY)
-    latent = [replace(obstacle, severity="warning")] if obstacle and not (fault and fault.code == obstacle.code) else []
-    return Layer(owner, [*filter(None, [fault]), *latent, *findings])
+    can_serve = node.ready and all(layer.works for layer in below)
+    fault = _doubled_allocator(node) or (_fault(placed, cluster, dra=dra) if can_serve else None)
+    findings = list(filter(None, [fault]))
+    named = {each.code for layer in below for each in layer.findings} | {each.code for each in findings}
+    # It is not why the Node is unserved now, but it stops the next pod.
+    if (obstacle := operands.obstacle(cluster, node, operands.ANY)) and obstacle.code not in named:
+        findings.append(replace(obstacle, severity="warning"))
+    return Layer(owner, findings + operands.doubled_nfd(cluster, node), waits=not can_serve)
+
+
+def _fault(placed: Placed, cluster: Cluster, *, dra: bool) -> Finding | None:
+    upgrade, unserved = operands.upgrade_in_progress(placed.node), cluster_fault(placed, cluster)
+    cause = unserved and as_error(operands.obstacle(cluster, placed.node, operands.ALLOCATOR) or upgrade or unserved)
+    return _mig_fault(placed, dra=dra) or cause or upgrade
 
 
 def _doubled_allocator(node: KubeNode) -> Finding | None:

@@ -27,6 +27,7 @@ class Examined:
     toolkit_version: str | None
     # Under any name; AKS has another.
     nvidia_is_default: bool
+    runtime_up: bool
     driver: list[Finding]
     # Those that stand whatever the driver's state.
     runtime: list[Finding]
@@ -40,15 +41,18 @@ def examine(draft: Draft, member: Member) -> Examined:
     node, loaded = draft.node, draft.node.runtime.cri.settings
     default = loaded.handlers.get(loaded.default_runtime) if loaded else None
     toolkit = next((package.version for package in node.installed if package.name == TOOLKIT_PACKAGES[0]), None)
+    # Such as a machine for Docker alone.
+    without_cri = draft.settings.container_toolkit.runtime == "none" and not member.in_cluster
     return Examined(
         member=member,
         cards=describe_cards(node),
         driver_owner=node.driver.owner,
         toolkit_version=toolkit,
         nvidia_is_default=default is not None and "nvidia" in default.binary,
+        runtime_up=node.runtime.cri.ready,
         driver=_driver_findings(draft),
-        runtime=runtime_findings(draft, member) if member.runs_containers else [],
-        handler=handler_fault(node, member),
+        runtime=runtime_findings(draft, member) if member.runs_containers and not without_cri else [],
+        handler=None if without_cri else handler_fault(node, member),
         stale_specs=[
             codes.CDI_SPEC_STALE.finding(
                 f"{spec.path} names {spec.missing_paths[0]}, which is gone, so containers that use it do not start.",

@@ -16,7 +16,15 @@ class Layer:
 
     owner: str | None = None
     findings: Sequence[Finding] = field(default_factory=list)
+    # Its errors are in files that the running system has not read yet.
+    still_serves: bool = False
+    # It needs pods, and none can run on the node.
+    waits: bool = False
 
     @property
     def is_broken(self) -> bool:
         return any(finding.severity == "error" for finding in self.findings)
+
+    @property
+    def works(self) -> bool:
+        return not self.waits and (self.still_serves or not self.is_broken)

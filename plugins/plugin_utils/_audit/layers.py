@@ -38,10 +38,9 @@ def judge(host: str, examined: Examined, surroundings: Surroundings | None) -> t
     if labels.is_for_vms(placed.node):
         return placed.node.name, [Layer() for _ in NAMES]
     driver = _driver(examined, placed, cluster)
-    runtime = _runtime(examined, placed, cluster, driver_works=not driver.is_broken)
-    host_works = not (driver.is_broken or runtime.is_broken)
-    allocator = allocator_layer(placed, cluster, host_works=host_works and placed.node.ready)
-    scheduling = scheduling_layer(examined, placed, cluster, surroundings, runtime_works=not runtime.is_broken)
+    runtime = _runtime(examined, placed, cluster, driver_works=driver.works)
+    allocator = allocator_layer(placed, cluster, [driver, runtime])
+    scheduling = scheduling_layer(examined, placed, cluster, surroundings)
     if any(finding.code == MIGRATION_UNFINISHED.name for finding in driver.findings):
         return placed.node.name, [driver, *(Layer(each.owner) for each in (runtime, allocator, scheduling))]
     return placed.node.name, [driver, runtime, allocator, scheduling]
@@ -56,9 +55,11 @@ def _driver(examined: Examined, placed: Placed, cluster: Cluster) -> Layer:
             f"A migration, rollback or upgrade is running or has stopped, at step {marks.step_of(node.annotations)}.",
             "If no job is running, run that playbook again, or gpufleet.nvidia.rollback.",
         )
-        return replace(layer, findings=[finding])
+        return Layer(layer.owner, [finding])
     awaits_operator = cluster.policy and cluster.policy.driver and placed.member.driver != HOST
     if awaits_operator and layer.findings and layer.findings[0].code in _WITHOUT_DRIVER:
+        if not (examined.runtime_up and node.ready):
+            return Layer(OPERATOR, waits=True)
         cause = operands.switched_off(node, "driver") or operands.obstacle(cluster, node, operands.DRIVER)
         cause = cause or operands.upgrade_in_progress(node)
         return replace(layer, findings=[as_error(cause or _with_trouble(layer.findings[0], placed, cluster))])

@@ -15,7 +15,7 @@ from .report import SCHEMA_VERSION, STATUSES, assemble, is_drift
 _FINDING_KEYS = {"code", "severity", "message", "remedy"}
 
 
-def parse_report(content: bytes, place: str) -> Any:
+def parse_report(content: bytes | str, place: str) -> Any:
     try:
         return json.loads(content)
     except ValueError as error:

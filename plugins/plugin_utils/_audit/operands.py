@@ -39,8 +39,8 @@ def obstacle(cluster: Cluster, node: KubeNode, operand: str) -> Finding | None:
     sets = [each for each in _meant_for(cluster, node) if re.search(operand, each.name.partition("/")[2])]
     for taint in node.taints:
         # The DaemonSet controller tolerates Kubernetes' own taints by itself.
-        counts = taint["effect"] == "NoSchedule" and not taint["key"].startswith("node.kubernetes.io/")
-        if counts and (barred := [each.name for each in sets if not {taint["key"], ""} & set(each.tolerated)]):
+        counts = taint["effect"] != "PreferNoSchedule" and not taint["key"].startswith("node.kubernetes.io/")
+        if counts and (barred := [each.name for each in sets if not labels.tolerates(each.tolerations, taint)]):
             return handoff_codes.TAINT_NOT_TOLERATED.finding(
                 f"Taint {labels.taint_text(taint)} keeps new pods of {', '.join(barred)} off the Node.",
                 "List it in operator_handoff_tolerated_taints, and run gpufleet.nvidia.handoff.",

@@ -15,7 +15,7 @@ from .report import STATUSES, Entry
 _LABELS = {"error": "Broken", "warning": "Warnings", "ok": "Sound", "passed_over": "Passed over"}
 # Colour alone must not carry the meaning.
 _SIGNS = {"error": "✕", "warning": "!", "ok": "✓", "blocked": "…", "unchecked": "·"}
-_LEGEND = {"ok": "sound", "warning": "warning", "error": "broken", "blocked": "waits for a lower layer"}
+_LEGEND = {"ok": "sound", "warning": "warning", "error": "broken", "blocked": "waits for another layer"}
 
 
 class _Markup(str):

@@ -134,7 +134,7 @@ def _layers(layers: Sequence[Layer]) -> Entry:
             return "error" if layer.is_broken else "warning"
         if layer.owner is None:
             return "unchecked"
-        return "blocked" if any(lower.is_broken for lower in layers[:index]) else "ok"
+        return "ok" if all(each.works for each in layers[: index + 1]) else "blocked"
 
     return {NAMES[index]: {"owner": each.owner, "status": status(index, each)} for index, each in enumerate(layers)}
 

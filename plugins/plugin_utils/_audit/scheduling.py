@@ -13,20 +13,20 @@ from .._handoff.proof import uses_crio_hook
 from .._summary import abridge
 from .host import Examined
 from .layer import Layer
+from .operands import upgrade_in_progress
 from .surroundings import Surroundings
 
 
-def scheduling_layer(
-    examined: Examined, placed: Placed, cluster: Cluster, surroundings: Surroundings, *, runtime_works: bool
-) -> Layer:
+def scheduling_layer(examined: Examined, placed: Placed, cluster: Cluster, surroundings: Surroundings) -> Layer:
     node, findings = placed.node, []
-    if not node.ready and runtime_works:
+    if not node.ready and examined.runtime_up:
         findings.append(
             cluster_codes.NODE_NOT_READY.finding(
                 f"Node {node.name} is not Ready.", f"Read `kubectl describe node {node.name}`, and the kubelet's log."
             )
         )
-    if node.cordoned:
+    # The operator cordons for its own upgrade, which is a finding already.
+    if node.cordoned and not upgrade_in_progress(node):
         ours = placed.member.left_out_of_service
         findings.append(
             codes.NODE_CORDONED.finding(

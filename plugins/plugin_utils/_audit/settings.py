@@ -27,7 +27,8 @@ class AuditSettings:
         return Query("audit_query", self.query, "layers.driver.owner == 'operator'")
 
 
-ALL_VARIABLES = (*HANDOFF_VARIABLES, *(f"{PREFIX}_{each.name}" for each in fields(AuditSettings)))
+OWN_VARIABLES = tuple(f"{PREFIX}_{each.name}" for each in fields(AuditSettings))
+ALL_VARIABLES = (*HANDOFF_VARIABLES, *OWN_VARIABLES)
 
 
 def read_audit_settings(variables: Mapping[str, Any]) -> AuditSettings:

@@ -11,8 +11,8 @@ from .layer import NAMES
 from .report import as_text
 
 _MARKS = {"error": "FAULT ", "warning": "WARN ", "blocked": "waits ", "ok": "", "unchecked": ""}
-# In a larger fleet the sound nodes are only counted.
-_ROWS_OF_ANY_KIND = 30
+# In a larger fleet the sound nodes are only counted, and so are most of those that share a fault.
+_ROWS_OF_ANY_KIND, _ROWS_PER_CODE = 30, 10
 
 
 def summary_line(report: Mapping[str, Any]) -> str:
@@ -29,12 +29,14 @@ def terminal_lines(report: Mapping[str, Any]) -> list[str]:
     rows = [["NODE", *map(str.upper, NAMES), "FIRST FAULT"]]
     by_code: dict[str, dict[str, Any]] = defaultdict(dict)
     for host, entry in nodes.items():
-        if entry["findings"] or len(nodes) <= _ROWS_OF_ANY_KIND:
+        if entry["findings"]:
+            by_code[entry["first_fault"]][host] = entry["findings"][0]
+        if len(nodes) <= _ROWS_OF_ANY_KIND or (
+            entry["findings"] and len(by_code[entry["first_fault"]]) <= _ROWS_PER_CODE
+        ):
             layers = (entry["layers"][name] for name in NAMES)
             cells = [_MARKS[layer["status"]] + (layer["owner"] or "-") for layer in layers]
             rows.append([host, *cells, entry["first_fault"] or "-"])
-        if entry["findings"]:
-            by_code[entry["first_fault"]][host] = entry["findings"][0]
     explained = [_explain(hosts) for hosts in by_code.values()] + [as_text(each) for each in report["findings"]]
     return [*(align(rows) if rows[1:] else ()), *explained, summary_line(report)]
 

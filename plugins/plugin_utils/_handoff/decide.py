@@ -15,7 +15,7 @@ from .._charts.wanted import OPERATOR, Rendered, Sharing, Wanted
 from .._extras.alerts import METRICS_CSV
 from . import layers, partitions
 from .installation import Installation, refuse_doubling
-from .labels import sharing_of, taint_text
+from .labels import sharing_of, taint_text, tolerates
 from .member import Member, Placed, hosts_of, place
 from .node_change import our_taints
 from .runtimes import kubelet_root
@@ -141,13 +141,12 @@ def _scheduling_warnings(placed: Placed, found: Installation, wish: StackSetting
         and taint_text(taint) not in ours
     ]
     for worker in found.foreign(snapshot.NFD) if wish.stack == OPERATOR else ():
-        tolerated = {toleration.get("key", "") for toleration in worker.tolerations}
         findings += [
             codes.TAINT_NOT_TOLERATED.finding(
                 f"NFD's worker {worker} does not tolerate {taint_text(taint)}, and the operator needs its labels.",
                 "Add the toleration where that NFD is installed.",
             )
             for taint in wish.taints
-            if taint in hard and not {taint["key"], ""} & tolerated
+            if taint in hard and not tolerates(worker.tolerations, taint)
         ]
     return findings

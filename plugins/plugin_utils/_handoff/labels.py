@@ -25,6 +25,16 @@ def taint_text(taint: Taint) -> str:
     return f"{taint['key']}{'=' + taint['value'] if taint.get('value') else ''}:{taint['effect']}"
 
 
+def tolerates(tolerations: list[dict[str, str]], taint: Taint) -> bool:
+    """As the scheduler judges it: an empty key or effect matches every one."""
+    return any(
+        each.get("key", "") in ("", taint["key"])
+        and each.get("effect", "") in ("", taint["effect"])
+        and (each.get("operator") == "Exists" or each.get("value", "") == taint.get("value", ""))
+        for each in tolerations
+    )
+
+
 def is_gpu_node(node: KubeNode) -> bool:
     return (
         _has_pci_label(node)

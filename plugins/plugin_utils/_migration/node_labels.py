@@ -6,7 +6,7 @@ from ...module_utils._cluster import snapshot
 from ...module_utils._cluster.marks import DEPLOY, STANDALONE, TAINT, follows_labels
 from ...module_utils._cluster.snapshot import Cluster, KubeNode
 from ...module_utils._cluster.survey import operator_partitions
-from .._handoff.labels import OPERANDS
+from .._handoff.labels import OPERANDS, tolerates
 from .record import MIGRATE, ROLLBACK, Record
 
 DRIVER, TOOLKIT = f"{DEPLOY}driver", f"{DEPLOY}container-toolkit"
@@ -45,7 +45,7 @@ def to_resume(record: Record, cluster: Cluster, *, retreat: bool) -> Patch:
 def tolerates_our_taint(cluster: Cluster) -> bool:
     allocators = {str(each) for each in cluster.components if each.role in (snapshot.DEVICE_PLUGIN, snapshot.DRA)}
     needed = [each for each in cluster.daemon_sets if follows_labels(each.selector) or each.name in allocators]
-    return all({"", TAINT["key"]} & set(each.tolerated) for each in needed)
+    return all(tolerates(each.tolerations, TAINT) for each in needed)
 
 
 def keeps_partitions(node: KubeNode, record: Record) -> bool:

@@ -12,6 +12,7 @@ import yaml
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._findings import Finding
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._audit import settings as audit
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._migration import settings as migration
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._results import as_stats
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._settings import read_settings
 
 from tests.support.audit import ServedFleet, checked, codes
@@ -32,6 +33,12 @@ def test_every_answer_is_a_value_and_the_default_is_the_collections(question):
     assert read(**{name: question["default"]}) == read()
     choices = question.get("choices", [])
     assert len({read(**{name: choice}) for choice in choices}) == len(choices)
+
+
+def test_a_deadline_means_the_same_after_ansible_has_made_a_date_of_it():
+    typed = "2027-01-09T05:00:00+01:00"
+    given = ({"node_migration_deadline": value} for value in (typed, yaml.safe_load(typed)))
+    assert {migration.read_migration_settings(each).deadline for each in given} == {1799467200}
 
 
 def test_every_public_playbook_has_a_wrapper_and_a_job_template():
@@ -55,10 +62,29 @@ def test_ansible_builder_accepts_the_execution_environment(tmp_path):
 def test_slices_merge_and_the_results_go_out_although_the_job_fails(tmp_path):
     slices = [ServedFleet(), ServedFleet()]
     slices[0].serve("a", {"driver": [Finding("gpu_lost", "error", "It says {{ 6 * 7 }}.", "Look.")]})
-    slices[1].serve("b", driver_version="570.172.08")
-    artifacts = {f"gpufleet_audit_{number}": fleet.report() for number, fleet in enumerate(slices)}
+    slices[1].serve("101", driver_version="550.120")
+    artifacts = {}
+    for number, fleet in enumerate(slices):
+        artifacts |= as_stats("audit", {"awx_job_id": number}, fleet.report())["data"]
     job = launch("audit_merge", ENV, "failed", audit_report_dir=str(tmp_path), audit_fail_on="error", **artifacts)
     (merged,) = job.artifacts.values()
     assert checked(merged) == json.loads((tmp_path / "report.json").read_text())
-    assert (list(merged["nodes"]), codes(merged)) == (["a", "b"], ["version_drift"])
+    assert (list(merged["nodes"]), codes(merged)) == (["a", "101"], ["version_drift"])
+    assert merged["nodes"]["101"]["facts"]["driver_version"] == "550.120"
     assert ("It says {{ 6 * 7 }}." in job.text, "It says 42" in job.text) == (True, False)
+
+
+@pytest.mark.parametrize(("playbook", "mistake"), [("audit", {"audit_query": "facts[?"}), ("audit_merge", {})])
+def test_an_audit_that_is_refused_publishes_why(tmp_path, playbook, mistake):
+    (tmp_path / "hosts").write_text("a ansible_ssh_executable=false")
+    job = launch(playbook, {**ENV, "ANSIBLE_INVENTORY": str(tmp_path / "hosts")}, "failed", **mistake)
+    assert (codes(checked(job.results)), job.nodes) == (["setting_invalid"], {})
+
+
+def test_the_first_hosts_mistake_is_only_its_own_row(tmp_path):
+    hosts = ("a host_driver_branch=580.95", "b gpufleet_driver_owner={{undefined}}", "c")
+    for order in (hosts, hosts[1:]):
+        (tmp_path / "hosts").write_text("".join(f"{host} ansible_ssh_executable=false\n" for host in order))
+        job = launch("audit", {**ENV, "ANSIBLE_INVENTORY": str(tmp_path / "hosts")}, "failed")
+        faults = [entry["first_fault"] for entry in job.nodes.values()]
+        assert faults == ["setting_invalid", "host_unread", "host_unread"][-len(order) :], job.text

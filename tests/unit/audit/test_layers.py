@@ -60,14 +60,61 @@ def test_what_follows_from_a_broken_driver_is_no_further_fault(fleet):
 
 
 def test_a_broken_file_is_a_fault_of_its_own(fleet):
-    fleet.serve("a", {"driver": [error("gpu_lost")], "runtime": [error("cri_disabled")], "handler": error("other")})
+    down = {"runtime": [error("cri_disabled")], "runtime_up": False, "handler": error("other")}
+    fleet.serve("a", {"driver": [error("gpu_lost")], **down})
     assert codes(only(fleet)) == ["gpu_lost", "cri_disabled"]
 
 
 @pytest.mark.parametrize(("runtime", "code"), [([], "node_not_ready"), ([error("runtime_down")], "runtime_down")])
 def test_a_node_is_not_ready_for_one_reason(fleet, runtime, code):
-    fleet.change(nodes=[replace(fleet.serve("a", {"runtime": runtime}), ready=False, allocatable={})])
+    fleet.change(
+        nodes=[replace(fleet.serve("a", {"runtime": runtime, "runtime_up": not runtime}), ready=False, allocatable={})]
+    )
     assert codes(only(fleet)) == [code]
+
+
+@pytest.mark.parametrize(
+    "latent",
+    [
+        {"runtime": [error("containerd_config_invalid")]},
+        {"runtime": [error("cri_disabled")]},
+        {"handler": error("runtime_handler_missing")},
+        {"driver": [error("next_boot_without_driver")]},
+    ],
+)
+def test_a_fault_that_is_only_in_the_files_hides_no_live_one(fleet, latent):
+    node = fleet.serve("a", latent)
+    assert (only(fleet)["status"], statuses(only(fleet))[2:]) == ("error", ["ok", "ok"])
+    node.allocatable.clear()
+    assert codes(only(fleet))[1:] == ["allocator_missing"]
+    fleet.change(nodes=[replace(node, ready=False)])
+    assert (codes(only(fleet))[1:], statuses(only(fleet))[2]) == (["node_not_ready"], "blocked")
+
+
+@pytest.mark.parametrize("other", ["toolkit_out_of_step", "containerd_config_invalid"])
+def test_a_missing_handler_is_named_beside_what_does_not_explain_it(fleet, other):
+    found = {"runtime": [error(other)], "handler": error("runtime_handler_missing")}
+    fleet.serve("a", found, runtime=replace(CONTAINERD, has_handler=False)).allocatable.clear()
+    assert codes(only(fleet)) == ["runtime_handler_missing", other]
+
+
+def test_an_image_that_cannot_be_pulled_follows_from_no_other_fault(fleet):
+    node = fleet.serve("a", {"driver": [error("gpu_lost")]})
+    fleet.state.operands.append(Operand(node.name, "a/b", "nvidia-device-plugin", False, "ImagePullBackOff"))
+    assert codes(only(fleet)) == ["gpu_lost", "operand_image_unavailable"]
+
+
+@pytest.mark.parametrize(("runtime", "code"), [([], "node_not_ready"), ([error("cri_disabled")], "cri_disabled")])
+def test_the_operators_driver_is_absent_because_no_pod_runs(fleet, runtime, code):
+    fleet.change(nodes=[replace(operator_provides_all(fleet), ready=False)])
+    fleet.examined["a"] = replace(fleet.examined["a"], runtime=runtime, runtime_up=not runtime)
+    assert (codes(only(fleet)), statuses(only(fleet))[0]) == ([code], "blocked")
+
+
+def test_a_warning_does_not_hide_that_the_driver_is_too_old(fleet):
+    due = {"driver": [Finding("driver_reboot_needed", "warning", "Invented.", "Reboot.")]}
+    fleet.serve("a", due, cuda_version="14.0", details=Details("13.0", [GpuDetails(40960, False, False, {})], False))
+    assert codes(only(fleet)) == ["cuda_unsupported", "driver_reboot_needed"]
 
 
 def test_a_migration_explains_everything_else(fleet):
@@ -102,6 +149,23 @@ def test_a_taint_is_the_cause_and_not_the_missing_gpus(fleet, allocatable, sever
 def test_a_tolerated_taint_is_no_fault(fleet, key):
     fleet.serve("a").taints.append({**TAINT, "key": key})
     assert codes(only(fleet)) == []
+
+
+@pytest.mark.parametrize(
+    ("toleration", "effect", "barred"),
+    [
+        ({"key": "team", "value": "a"}, "NoSchedule", False),
+        ({"key": "team", "value": "b"}, "NoSchedule", True),
+        ({"key": "team"}, "NoSchedule", True),
+        ({"key": "team", "operator": "Exists", "effect": "NoSchedule"}, "NoExecute", True),
+        ({"operator": "Exists"}, "NoExecute", False),
+        ({"key": "other"}, "PreferNoSchedule", False),
+    ],
+)
+def test_a_toleration_counts_as_the_scheduler_counts_it(fleet, toleration, effect, barred):
+    fleet.serve("a").taints.append({"key": "team", "value": "a", "effect": effect})
+    fleet.state.daemon_sets[0].tolerations.append(toleration)
+    assert codes(only(fleet)) == ["taint_not_tolerated"] * barred
 
 
 def test_r29_two_allocators(fleet):
@@ -208,6 +272,14 @@ def test_a_large_fleet_shows_only_its_faults_and_each_remedy_once(fleet):
     assert "hunter2" not in str(fleet.report())
 
 
+def test_a_fault_that_many_share_does_not_fill_the_terminal(fleet):
+    for index in range(100):
+        fleet.serve(f"n{index}", {"driver": [error("gpu_lost" if index == 99 else "driver_absent")]})
+    lines = terminal_lines(fleet.report())
+    assert [line.split()[0] for line in lines[1:-3]] == [f"n{index}" for index in (*range(10), 99)]
+    assert lines[-3].endswith("and 88 more.")
+
+
 def test_a_query_keeps_what_it_cannot_judge_and_hides_no_fleet_finding(fleet):
     fleet.serve("new")
     fleet.serve("bare", {"driver": [error("driver_absent")]}, driver_version=None)
@@ -271,6 +343,13 @@ def test_r34_an_operator_upgrade_that_has_not_ended(fleet, label, value, status)
     assert (only(fleet)["status"], codes(only(fleet))) == (status, ["operator_upgrading"] * (status != "ok"))
 
 
+def test_the_operators_own_cordon_is_not_to_be_lifted(fleet):
+    node = fleet.serve("a")
+    node.labels["nvidia.com/gpu-driver-upgrade-state"] = "drain-required"
+    fleet.change(nodes=[replace(node, cordoned=True)])
+    assert codes(only(fleet)) == ["operator_upgrading"]
+
+
 def test_a_pod_that_serves_no_gpu_hides_no_fault(fleet):
     node = fleet.serve("a")
     fleet.state.operands.append(Operand(node.name, "a/old", "nvidia-device-plugin", True, "Event: ErrImagePull"))
@@ -284,6 +363,7 @@ def test_other_vendors_pods_and_nfds_other_parts_are_not_counted(fleet):
     fleet.serve("a").taints.append({**TAINT, "key": "nvidia.com/gpu"})
     fleet.runs("nfd")
     fleet.state.components.append(replace(fleet.state.components[-1], name="nfd-topology-updater"))
-    for name, tolerated in (("nfd", [""]), ("nfd-topology-updater", [""]), ("amdgpu-device-plugin", [])):
+    every = [{"operator": "Exists"}]
+    for name, tolerated in (("nfd", every), ("nfd-topology-updater", every), ("amdgpu-device-plugin", [])):
         fleet.state.daemon_sets.append(DaemonSet(f"gpu-operator/{name}", {}, tolerated, 0))
     assert codes(only(fleet)) == []

@@ -232,9 +232,9 @@ def test_the_fence_is_proven_only_once_both_daemon_sets_have_settled_elsewhere(s
 
 def test_our_taint_goes_early_where_the_operands_do_not_tolerate_it(served):
     served.join("a")
-    served.state.daemon_sets.append(DaemonSet("x/plugin", {f"{DEPLOY}device-plugin": "true"}, [marks.TAINT["key"]], 1))
+    served.state.daemon_sets.append(DaemonSet("x/plugin", {f"{DEPLOY}device-plugin": "true"}, [marks.TAINT], 1))
     assert served.plan().journeys["a"].keeps_taint
-    served.state.daemon_sets[0].tolerated.clear()
+    served.state.daemon_sets[0].tolerations.clear()
     assert not served.plan().journeys["a"].keeps_taint
 
 
