@@ -21,6 +21,7 @@ from tests.support.fleet import (
     run,
     start,
 )
+from tests.support.runner import launch
 
 SHARES_LAB = True
 ONE = "--limit=gpu1"
@@ -71,7 +72,9 @@ def test_r31_a_budget_stops_the_rollout_at_the_deadline_and_is_named(fleet, due)
     start(fleet, "Deployment", "db", pod_spec(**on(due[0])))
     add_budget(fleet, "db", 1)
     boot_ids, pods = [node.boot_id() for node in due], ready_pods(fleet, "db")
-    outcome = run(fleet, "site", REBOOT, "-enode_maintenance_drain_timeout=2", rc=2)
+    allowed = {"gpufleet_allow_reboot": "true", "node_maintenance_drain_timeout": "2"}
+    outcome = launch("site", fleet.env, "failed", limit="gpu1,gpu2", **allowed)
+    assert {host: node["failed"] for host, node in outcome.nodes.items()} == {"gpu1": True, "gpu2": True}
     assert f"pod default/{next(iter(pods))} is held by disruption budget default/db" in outcome.text
     assert ([node.boot_id() for node in due], ready_pods(fleet, "db")) == (boot_ids, pods)
     assert not any(is_cordoned(fleet, node) for node in due)

@@ -6,7 +6,7 @@ from ...module_utils._codes import charts as codes
 from ...module_utils._findings import Refusal
 from ...module_utils._value_tree import Values, get, merge, plain, unique
 from . import operator, standalone
-from .defaults import gpu_node_tolerations, other_tolerations
+from .defaults import NFD_KEY, gpu_node_tolerations, other_tolerations
 from .draft import Draft
 from .driver_objects import driver_objects
 from .images import derive_images, list_images, pin_digests
@@ -50,12 +50,16 @@ def render(wanted: Wanted) -> Rendered:
 def _derive_tolerations(draft: Draft) -> None:
     """Helm replaces lists, so each one that anybody adds to starts from the chart's own."""
     wanted = draft.wanted
-    for path, defaults in gpu_node_tolerations(wanted.stack, draft.version).items():
-        if wanted.tolerations or get(draft.user, path) is not None:
-            draft.set(path, unique([*defaults, *plain(wanted.tolerations)]))
-    for path, defaults in other_tolerations(wanted.stack, draft.version).items():
-        if get(draft.user, path) is not None:
-            draft.set(path, defaults)
+    collector: dict[str, list[dict[str, str]]] = (
+        {f"{NFD_KEY[wanted.stack]}.gc.tolerations": []} if wanted.stack in NFD_KEY else {}
+    )
+    for lists, added in (
+        (gpu_node_tolerations(wanted.stack, draft.version), wanted.tolerations),
+        ({**other_tolerations(wanted.stack, draft.version), **collector}, wanted.controller_tolerations),
+    ):
+        for path, defaults in lists.items():
+            if added or get(draft.user, path) is not None:
+                draft.set(path, unique([*defaults, *plain(added)]))
 
 
 def _check_features(draft: Draft) -> None:

@@ -79,6 +79,8 @@ class Wanted:
     sandbox: bool = False
     # To be added to the chart's own, for all that runs on GPU nodes.
     tolerations: tuple[Mapping[str, str], ...] = ()
+    # The same for the Deployments.
+    controller_tolerations: tuple[Mapping[str, str], ...] = ()
     # None for /var/lib/kubelet.
     kubelet_root: str | None = None
     # For the standalone charts.

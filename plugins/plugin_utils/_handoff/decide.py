@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
-from ...module_utils._cluster import marks, snapshot
+from ...module_utils._cluster import snapshot
 from ...module_utils._cluster.snapshot import Cluster
 from ...module_utils._codes import handoff as codes
 from ...module_utils._findings import Finding, Refusal
@@ -15,14 +15,11 @@ from .._charts.wanted import OPERATOR, Rendered, Sharing, Wanted
 from .._extras.alerts import METRICS_CSV
 from . import layers, partitions
 from .installation import Installation, refuse_doubling
-from .labels import sharing_of, taint_text, tolerates
+from .labels import sharing_of
 from .member import Member, Placed, hosts_of, place
-from .node_change import our_taints
 from .runtimes import kubelet_root
 from .settings import StackSettings
-
-# Every chart's own, and those that Kubernetes lets any DaemonSet past.
-_ALWAYS_TOLERATED = ("nvidia.com/gpu", "node.kubernetes.io/", marks.TAINT["key"])
+from .tolerations import controller_tolerations, scheduling_warnings, tolerations_of
 
 
 @dataclass(frozen=True)
@@ -70,6 +67,7 @@ def decide(
         sharing=_sharing(fleet, cluster),
         sandbox=any(placed.member.workload == "vm-passthrough" for placed in fleet),
         tolerations=tolerations_of(wish),
+        controller_tolerations=controller_tolerations(fleet, cluster, wish),
         kubelet_root=kubelet_root(fleet, allocator),
         device_list_strategy=wish.device_list_strategy,
         registry=wish.registry,
@@ -82,7 +80,7 @@ def decide(
     rendered = render(wanted)
     needs_cdi = wish.stack == OPERATOR and rendered.runtime_class is None
     for placed in fleet:
-        warnings = layers.node_warnings(placed, allocator, needs_cdi=needs_cdi) + _scheduling_warnings(
+        warnings = layers.node_warnings(placed, allocator, needs_cdi=needs_cdi) + scheduling_warnings(
             placed, found, wish
         )
         findings += [for_host(placed.host, warning) for warning in warnings]
@@ -118,35 +116,3 @@ def _refuse_differing_settings(fleet: list[Placed]) -> None:
                 f"operator_handoff_{name} is not the same on {first.host} and on {hosts_of(others)}.",
                 "It holds for the whole cluster, so set it for all GPU hosts.",
             )
-
-
-def tolerations_of(wish: StackSettings) -> tuple[dict[str, str], ...]:
-    """A migration's taint is tolerated from the start, since adding it later would restart every operand."""
-    taints = (*wish.taints, *wish.tolerated_taints, marks.TAINT)
-    return tuple({"key": taint["key"], "operator": "Exists", "effect": taint["effect"]} for taint in taints)
-
-
-def _scheduling_warnings(placed: Placed, found: Installation, wish: StackSettings) -> list[Finding]:
-    known = {taint["key"] for taint in (*wish.taints, *wish.tolerated_taints)}
-    hard = [taint for taint in (*placed.node.taints, *wish.taints) if taint["effect"] != "PreferNoSchedule"]
-    ours = our_taints(placed.node)
-    findings = [
-        codes.TAINT_NOT_TOLERATED.finding(
-            f"Taint {taint_text(taint)} keeps the stack's pods off this node.",
-            "List it in operator_handoff_tolerated_taints.",
-        )
-        for taint in hard
-        if taint["key"] not in known
-        and not taint["key"].startswith(_ALWAYS_TOLERATED)
-        and taint_text(taint) not in ours
-    ]
-    for worker in found.foreign(snapshot.NFD) if wish.stack == OPERATOR else ():
-        findings += [
-            codes.TAINT_NOT_TOLERATED.finding(
-                f"NFD's worker {worker} does not tolerate {taint_text(taint)}, and the operator needs its labels.",
-                "Add the toleration where that NFD is installed.",
-            )
-            for taint in wish.taints
-            if taint in hard and not tolerates(worker.tolerations, taint)
-        ]
-    return findings

@@ -15,11 +15,12 @@ from .._charts.defaults import operator_images
 from .._charts.render import render
 from .._charts.wanted import DEVICE_PLUGIN, OPERATOR, Rendered, Wanted
 from .._handoff import layers
-from .._handoff.decide import decide, tolerations_of
+from .._handoff.decide import decide
 from .._handoff.installation import Installation, refuse_doubling
 from .._handoff.member import HOST, NOBODY, Placed
 from .._handoff.objects import Object, wanted_objects
 from .._handoff.settings import StackSettings
+from .._handoff.tolerations import tolerations_of
 from .fence import is_pod_of
 from .node_labels import DRIVER, TOOLKIT
 

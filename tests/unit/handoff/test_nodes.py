@@ -3,6 +3,7 @@ from dataclasses import replace
 import pytest
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._cluster.snapshot import Policy
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._findings import Refusal
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._value_tree import get
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._charts.wanted import Sharing
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._handoff.labels import (
     DEPLOY,
@@ -114,6 +115,19 @@ def test_a_custom_layout_restarts_the_manager_and_may_not_be_dropped_under_its_n
     fleet.members["a"] = replace(fleet.members["a"], mig_layout=None)
     with pytest.raises(Refusal, match="mig_unmanaged"):
         fleet.plan()
+
+
+@pytest.mark.parametrize(
+    ("other_taint", "tolerated"),
+    [("node-role.kubernetes.io/control-plane", False), ("node.kubernetes.io/not-ready", False), ("system", True)],
+)
+def test_the_operator_goes_to_reserved_nodes_only_if_no_other_takes_it(fleet, other_taint, tolerated):
+    fleet.add("a")
+    fleet.add("cpu", has_cards=False, device_ids=[]).taints.append({"key": other_taint, "effect": "NoSchedule"})
+    fleet.apply(fleet.plan(taints="gpu:NoSchedule"))
+    for pod in ("operator", "node-feature-discovery.master", "node-feature-discovery.gc"):
+        keys = [each["key"] for each in get(fleet.values, f"{pod}.tolerations", [])]
+        assert keys[-1:] == ["gpu"] * tolerated
 
 
 def test_only_our_own_taints_are_taken_back(fleet):
