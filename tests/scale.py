@@ -12,12 +12,12 @@ from typing import NamedTuple
 
 import yaml
 
-from tests.lab import Lab, LabError, access, cluster
+from tests.lab import Lab, LabError, access, crowd
 from tests.support.migration import PERMITTED
 
 HOSTS, NODES = (20, 200), 1000
 PING_TARGET, GROWTH_TARGET, MEMORY_TARGET = 2.5, 1.2, 500
-_ON_THE_CLUSTER = {"audit": (), "handoff": ("--check",), "migrate": ("--check", "--limit=gpu1")}
+_ON_THE_CLUSTER = {"audit": (), "handoff": ("--check",), "migrate": ("--check",)}
 
 
 class Cost(NamedTuple):
@@ -64,7 +64,7 @@ def measure_hosts(lab: Lab, directory: Path, ping: str) -> bool:
 
 def measure_nodes(lab: Lab, directory: Path) -> bool:
     few = {name: list_calls(lab, directory, name) for name in _ON_THE_CLUSTER}
-    add_nodes(lab, NODES - len(lab.nodes))
+    crowd.add_nodes(lab, NODES - len(lab.nodes))
     met = []
     for name, (calls_before, before) in few.items():
         calls, after = list_calls(lab, directory, name)
@@ -87,16 +87,3 @@ def list_calls(lab: Lab, directory: Path, playbook: str) -> tuple[int, Cost]:
     spent = cost(env, directory, f"gpufleet.nvidia.{playbook}", *PERMITTED, *_ON_THE_CLUSTER[playbook])
     collection = r'"GET" url="https://[^/]+/(?:api/v1|apis/[^/]+/[^/]+)(?:/namespaces/[^/]+)?/[a-z]+[?"]'
     return len(re.findall(collection, log.read_text())), spent
-
-
-def add_nodes(lab: Lab, count: int) -> None:
-    """Copies of a GPU Node. They have no kubelet, so a taint keeps pods off them."""
-    model = cluster.get(f"/api/v1/nodes/{lab.node('gpu2').kubernetes_name}")
-    for name in (f"copy-{index}" for index in range(count)):
-        identity = {**model["status"]["nodeInfo"], "bootID": name, "machineID": name}
-        copy = {
-            "metadata": {"name": name, "labels": {**model["metadata"]["labels"], "kubernetes.io/hostname": name}},
-            "spec": {"taints": [{"key": "copy", "effect": "NoSchedule"}]},
-            "status": {**model["status"], "nodeInfo": identity},
-        }
-        cluster.request("POST", "/api/v1/nodes", copy)

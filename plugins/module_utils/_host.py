@@ -14,7 +14,8 @@ import tempfile
 import threading
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import IO, Any
 
 from . import _grpc
 
@@ -138,6 +139,14 @@ class Host:
             return Exchange(pid, error=str(getattr(error, "strerror", None) or error))
 
     def run(self, argv: Sequence[str], timeout: float = 60, env: Mapping[str, str] | None = None) -> Completed:
+        with tempfile.TemporaryFile() as stdout:
+            completed = self.run_into(stdout, argv, timeout, env)
+            stdout.seek(0)
+            return replace(completed, stdout=stdout.read().decode(errors="replace"))
+
+    def run_into(
+        self, stdout: IO[Any], argv: Sequence[str], timeout: float, env: Mapping[str, str] | None = None
+    ) -> Completed:
         """Run a command, and return within `timeout` even if it cannot be killed.
 
         A process stuck in a wedged GPU driver ignores SIGKILL. `subprocess.run` would wait for it, and
@@ -146,7 +155,7 @@ class Host:
         program = self.which(argv[0])
         if program is None:
             return Completed(NOT_FOUND, stderr=f"{argv[0]}: command not found")
-        with tempfile.TemporaryFile() as stdout, tempfile.TemporaryFile() as stderr:
+        with tempfile.TemporaryFile() as stderr:
             try:
                 process = subprocess.Popen(
                     [program, *argv[1:]],
@@ -165,9 +174,8 @@ class Host:
             if timed_out:
                 with contextlib.suppress(ProcessLookupError):
                     os.killpg(process.pid, signal.SIGKILL)
-            stdout.seek(0)
             stderr.seek(0)
-            out, err = (stream.read().decode(errors="replace") for stream in (stdout, stderr))
+            err = stderr.read().decode(errors="replace")
         if timed_out:
-            return Completed(TIMED_OUT, out, f"{err}{argv[0]} gave no answer within {timeout:g} s", timed_out=True)
-        return Completed(process.returncode, out, err)
+            return Completed(TIMED_OUT, "", f"{err}{argv[0]} gave no answer within {timeout:g} s", timed_out=True)
+        return Completed(process.returncode, "", err)

@@ -8,6 +8,7 @@ from ansible_collections.gpufleet.nvidia.plugins.module_utils._host import Compl
 KERNEL = "6.12.57+deb13-amd64"
 A100, V100, K80, P100, H100, B200, RTX4090 = "20f1", "1db6", "102d", "15f8", "2330", "2901", "2684"
 LIBRARIES = "/usr/lib/x86_64-linux-gnu"
+SERVER_QUESTION = "kubectl config view --minify --output=jsonpath={.clusters[0].cluster.server}"
 
 
 class Machine(Host):
@@ -53,6 +54,11 @@ class Machine(Host):
         if "fabric.state" in " ".join(argv) and " ".join(argv) not in self.answers:
             return Completed(2, 'Field "fabric.state" is not a valid field to query.\n')
         return self.answers.get(" ".join(argv)) or self.answers.get(argv[0]) or Completed(127, stderr="not found")
+
+    def run_into(self, stdout, argv, timeout, env=None) -> Completed:
+        completed = self.run(argv)
+        stdout.write(completed.stdout)
+        return completed
 
     def add_device(self, device_id, pci_class="0x030200", vendor="0x10de", driver=None, address=None, **attributes):
         address = address or f"0000:{0x17 + 0x10 * len(self.listdir('/sys/bus/pci/devices')):02x}:00.0"

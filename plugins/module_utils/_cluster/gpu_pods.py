@@ -21,7 +21,7 @@ class GpuPod:
 
 
 def observe_gpu_pods(kubectl: Kubectl) -> list[GpuPod]:
-    live = kubectl.items("pods", "--all-namespaces", "--field-selector=status.phase!=Succeeded,status.phase!=Failed")
+    live = kubectl.each("pods", fields="status.phase!=Succeeded,status.phase!=Failed")
     return [pod for pod in map(summarise_pod, live) if pod.gpus]
 
 

@@ -115,7 +115,7 @@ def _claim(wish: Wish) -> Claim:
 def _out_of_service(kubectl: Kubectl) -> list[str]:
     return [
         node["metadata"]["name"]
-        for node in kubectl.items("nodes", "--show-managed-fields")
+        for node in kubectl.each("nodes")
         if our_purpose(node) or marks.is_out_of_service(node["metadata"].get("annotations", {}))
     ]
 

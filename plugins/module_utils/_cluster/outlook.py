@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -24,11 +23,9 @@ class Outlook:
 
 
 def outlooks(kubectl: Kubectl, nodes: Mapping[str, pods.DrainRules]) -> dict[str, Outlook]:
-    listed = kubectl.pods_on(next(iter(nodes))) if len(nodes) == 1 else kubectl.items("pods", "--all-namespaces")
+    listed = kubectl.pods_on(next(iter(nodes))) if len(nodes) == 1 else kubectl.each("pods")
     budgets = kubectl.items("poddisruptionbudgets", "--all-namespaces")
-    by_node = defaultdict(list)
-    for pod in listed:
-        by_node[pod["spec"].get("nodeName")].append(pod)
+    by_node = pods.outlines_by_node(listed)
     return {name: _outlook(by_node[name], budgets, rules) for name, rules in nodes.items()}
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -12,6 +13,8 @@ from .._redact import redact
 from .kubectl import Object
 
 TRIAL_LABEL = "gpufleet.nvidia/verify"
+_MIRROR = "kubernetes.io/config.mirror"
+_READY = {"type": "Ready", "status": "True"}
 
 
 class DrainRules(NamedTuple):
@@ -79,11 +82,32 @@ def evictable(pods: Iterable[Object]) -> list[Object]:
     return [
         pod
         for pod in pods
-        if "kubernetes.io/config.mirror" not in pod["metadata"].get("annotations", {})
+        if _MIRROR not in pod["metadata"].get("annotations", {})
         and not daemon_set_of(pod)
         and TRIAL_LABEL not in pod["metadata"].get("labels", {})
         and pod.get("status", {}).get("phase") not in ("Succeeded", "Failed")
     ]
+
+
+def outlines_by_node(pods: Iterable[Object]) -> dict[str, list[Object]]:
+    """Only what a drain's preview reads, so that a whole cluster's pods fit in memory."""
+    found = defaultdict(list)
+    for pod in pods:
+        metadata, spec, status = pod["metadata"], pod["spec"], pod.get("status", {})
+        outline = {
+            "metadata": {
+                **_only(metadata, "namespace", "name", "labels", "ownerReferences", "deletionTimestamp"),
+                "annotations": _only(metadata.get("annotations", {}), _MIRROR),
+            },
+            "spec": {**_only(spec, "nodeSelector"), "volumes": [{"emptyDir": {}}] if with_local_data([pod]) else []},
+            "status": {"phase": status.get("phase"), "conditions": [_READY] if is_ready(pod) else []},
+        }
+        found[spec.get("nodeName")].append(outline)
+    return found
+
+
+def _only(fields: Object, *names: str) -> Object:
+    return {name: fields[name] for name in names if name in fields}
 
 
 def returns_harmlessly(pod: Object) -> bool:

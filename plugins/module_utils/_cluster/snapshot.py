@@ -130,11 +130,10 @@ class Cluster:
 
 
 def observe_cluster(kubectl: Kubectl) -> Cluster:
-    version = json.loads(kubectl.run("get", "--raw", "/version"))["gitVersion"]
+    version = json.loads(kubectl.run("version", "--output=json"))["serverVersion"]["gitVersion"]
     # One broken aggregated API makes this fail, after it has printed the others.
     resources = kubectl.attempt("api-resources", "--output=name").stdout.split()
     kinds = [
-        "nodes",
         "daemonsets",
         "deployments",
         "runtimeclasses",
@@ -145,11 +144,19 @@ def observe_cluster(kubectl: Kubectl) -> Cluster:
         found.setdefault(item["kind"], []).append(item)
     components = list(filter(None, map(_component, found.get("DaemonSet", []) + found.get("Deployment", []))))
     devices = _dra_devices(found.get("ResourceSlice", []))
+    drivers = found.get("NVIDIADriver", [])
+    nodes, driver_objects = [], list(map(_driver_object, drivers))
+    for node in kubectl.each("nodes"):
+        name, labels = node["metadata"]["name"], node["metadata"].get("labels", {})
+        nodes.append(summarise_node(node, devices.get(name, [])))
+        for item, driver in zip(drivers, driver_objects):
+            if get(item, "spec.nodeSelector", {}).items() <= labels.items():
+                driver.nodes.append(name)
     return Cluster(
         version=version,
         resources=resources,
         api_versions=kubectl.run("api-versions").split(),
-        nodes=[summarise_node(node, devices.get(node["metadata"]["name"], [])) for node in found.get("Node", [])],
+        nodes=nodes,
         components=components,
         policy=next(map(_policy, found.get("ClusterPolicy", [])), None),
         has_gpu_cluster="GPUCluster" in found,
@@ -167,7 +174,7 @@ def observe_cluster(kubectl: Kubectl) -> Cluster:
             for item in found.get("DaemonSet", [])
             if re.search("nvidia|gpu|mps-control", item["metadata"]["name"]) or _component(item)
         ],
-        driver_objects=[_driver_object(item, found.get("Node", [])) for item in found.get("NVIDIADriver", [])],
+        driver_objects=driver_objects,
     )
 
 
@@ -257,12 +264,11 @@ def _daemon_set(item: Object) -> DaemonSet:
     )
 
 
-def _driver_object(item: Object, nodes: list[Object]) -> DriverObject:
-    selector = get(item, "spec.nodeSelector", {}).items()
+def _driver_object(item: Object) -> DriverObject:
     return DriverObject(
         name=item["metadata"]["name"],
         ours=item["metadata"].get("labels", {}).get("app.kubernetes.io/managed-by") == FIELD_MANAGER,
-        nodes=[node["metadata"]["name"] for node in nodes if selector <= node["metadata"].get("labels", {}).items()],
+        nodes=[],
         source=DriverSource().updated(item["spec"]),
     )
 
@@ -277,8 +283,7 @@ def _dra_devices(slices: list[Object]) -> dict[str, list[str]]:
 
 
 def _operands(kubectl: Kubectl, namespace: str) -> list[Operand]:
-    items = kubectl.items("pods,events", f"--namespace={namespace}")
-    events = pods.last_warnings(item for item in items if item["kind"] == "Event")
+    events = pods.last_warnings(kubectl.each("events", namespace, "type=Warning"))
     return [
         Operand(
             node=pod["spec"].get("nodeName", ""),
@@ -287,6 +292,6 @@ def _operands(kubectl: Kubectl, namespace: str) -> list[Operand]:
             ready=pods.is_ready(pod) and "deletionTimestamp" not in pod["metadata"],
             trouble=pods.trouble_of(pod, events),
         )
-        for pod in items
-        if pod["kind"] == "Pod" and (daemon_set := pods.daemon_set_of(pod)) and re.search("nvidia|gpu", daemon_set)
+        for pod in kubectl.each("pods", namespace)
+        if (daemon_set := pods.daemon_set_of(pod)) and re.search("nvidia|gpu", daemon_set)
     ]

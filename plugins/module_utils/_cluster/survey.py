@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Mapping
 from typing import Any
 
@@ -16,12 +15,10 @@ from .snapshot import KubeNode, summarise_node
 
 def survey(kubectl: Kubectl, hosts: Mapping[str, Object]) -> dict[str, dict[str, Any]]:
     """One host's trouble is a result of its own, so that it does not stop the others."""
-    pods_by_node = defaultdict(list)
     try:
-        nodes = [summarise_node(node, []) for node in kubectl.items("nodes")]
-        if any(wish["drain"] for wish in hosts.values()):
-            for pod in kubectl.items("pods", "--all-namespaces"):
-                pods_by_node[pod["spec"].get("nodeName")].append(pod)
+        nodes = [summarise_node(node, []) for node in kubectl.each("nodes")]
+        drains = any(wish["drain"] for wish in hosts.values())
+        pods_by_node = pods.outlines_by_node(kubectl.each("pods") if drains else ())
     except Refusal as refusal:
         return dict.fromkeys(hosts, refusal.as_result())
     results = {}

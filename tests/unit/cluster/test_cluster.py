@@ -13,6 +13,8 @@ from ansible_collections.gpufleet.nvidia.plugins.module_utils._cluster.survey im
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._findings import Refusal
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._host import Completed
 
+from tests.support.machine import SERVER_QUESTION
+
 RULES = pods.DrainRules(force=False, delete_emptydir_data=True)
 WISH = {
     "boot_id": "b1",
@@ -43,9 +45,10 @@ def pod(name, owner="ReplicaSet", phase="Running", volumes=(), **metadata):
 
 
 def cluster(machine, nodes=(), present=()):
+    machine.answers[SERVER_QUESTION] = Completed(0, "https://cluster.example:6443")
+    for kind, items in (("nodes", nodes), ("pods", present)):
+        machine.answers[f"kubectl get --raw /api/v1/{kind}"] = Completed(0, json.dumps({"items": list(items)}))
     for command, items in (
-        ("nodes", nodes),
-        ("pods --all-namespaces", present),
         ("pods --all-namespaces --field-selector=spec.nodeName=n1", present),
         ("poddisruptionbudgets --all-namespaces", []),
     ):
@@ -77,7 +80,7 @@ def test_the_plan_says_whose_data_goes_in_two_calls_for_any_fleet(machine):
     results = survey(cluster(machine, [node("n1", "b1")], present), hosts)
     assert results["h1"]["lines"] == ["Evict pod ml/train; its emptyDir data is deleted"]
     assert results["h2"]["findings"][0]["code"] == "node_not_matched"
-    assert len(machine.commands) == 2
+    assert [command[1] for command in machine.commands] == ["config", "get", "get"]
 
 
 @pytest.mark.parametrize(

@@ -6,10 +6,18 @@ from ansible_collections.gpufleet.nvidia.plugins.module_utils._cluster.snapshot 
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._host import Completed
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._secret_values import without_secrets
 
+from tests.support.machine import SERVER_QUESTION
 
-def observe(machine, items):
-    machine.answers["kubectl get --raw /version"] = Completed(0, '{"gitVersion": "v1.34.3"}')
-    machine.answers["kubectl get pods,events --namespace=y --output=json"] = Completed(0, '{"items": []}')
+
+def observe(machine, items, nodes=()):
+    machine.answers["kubectl version --output=json"] = Completed(0, '{"serverVersion": {"gitVersion": "v1.34.3"}}')
+    machine.answers[SERVER_QUESTION] = Completed(0, "https://cluster.example:6443")
+    for path, found in (
+        ("nodes", nodes),
+        ("namespaces/y/pods", []),
+        ("namespaces/y/events?fieldSelector=type%3DWarning", []),
+    ):
+        machine.answers[f"kubectl get --raw /api/v1/{path}"] = Completed(0, json.dumps({"items": list(found)}))
     machine.answers["kubectl"] = Completed(0, json.dumps({"items": items}))
     return observe_cluster(Kubectl(machine, None, None))
 
@@ -36,9 +44,7 @@ def test_the_calls_do_not_grow_with_the_cluster(machine):
     def calls(size):
         machine.commands.clear()
         status = {"allocatable": {"nvidia.com/gpu": "1k"}}
-        cluster = observe(
-            machine, [{"kind": "Node", "metadata": {"name": str(n)}, "status": status} for n in range(size)]
-        )
+        cluster = observe(machine, [], [{"metadata": {"name": str(n)}, "status": status} for n in range(size)])
         assert [node.allocatable for node in cluster.nodes] == [{"nvidia.com/gpu": 1000}] * size
         return len(machine.commands)
 

@@ -31,7 +31,8 @@ def test_the_scripts_pass_shellcheck():
 
 def test_every_way_to_read_a_host_has_its_probed_twin():
     methods = {name for name in vars(Host) if not name.startswith("_")}
-    assert methods - set(vars(ProbedHost)) == {"path", "value"}
+    # Only kubectl writes into a file, and never on a probed node.
+    assert methods - set(vars(ProbedHost)) == {"path", "value", "run_into"}
 
 
 def test_code_that_opens_a_path_by_itself_does_not_reach_the_controller():
