@@ -4,15 +4,14 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping
+from datetime import datetime
 from typing import Any
 
 from ...module_utils._codes.cluster import CLUSTER_UNREACHABLE
 from ...module_utils._codes.node import RECORD_UNREADABLE, SETTING_INVALID
 from .._query import Query
 from .layer import NAMES
-from .report import SCHEMA_VERSION, STATUSES, assemble, is_drift
-
-_FINDING_KEYS = {"code", "severity", "message", "remedy"}
+from .report import COMPARED, SCHEMA_VERSION, STATUSES, assemble, is_drift
 
 
 def parse_report(content: bytes | str, place: str) -> Any:
@@ -35,7 +34,7 @@ def merge_reports(reports: Mapping[str, Any], query: Query, expected: int | None
         )
     for place, report in reports.items():
         _check(report, place)
-    parts = sorted(reports.values(), key=lambda report: str(report["created"]))
+    parts = sorted(reports.values(), key=_created)
     shared = {each["message"]: each for part in parts for each in part["findings"] if not is_drift(each)}
     return assemble(
         {host: entry for part in parts for host, entry in part["nodes"].items()},
@@ -47,19 +46,35 @@ def merge_reports(reports: Mapping[str, Any], query: Query, expected: int | None
     )
 
 
+def _created(report: Any) -> datetime:
+    return datetime.fromisoformat(str(report["created"]).replace("Z", "+00:00")).astimezone()
+
+
 def _check(report: Any, place: str) -> None:
     try:
-        if report["schema_version"] > SCHEMA_VERSION:
+        if _fields(report, "schema_version")[0] > SCHEMA_VERSION:
             raise RECORD_UNREADABLE.refusal(f"A newer release wrote {place}.", "Upgrade the collection.")
-        entries = report["nodes"].values()
-        findings = [each for holder in (report, *entries) for each in holder["findings"]]
-        if (
-            {"created", "cluster_read"} <= report.keys()
-            and all(each.keys() >= _FINDING_KEYS for each in findings)
-            and all(entry["status"] in STATUSES and set(entry["layers"]) == set(NAMES) for entry in entries)
-            and all({"facts", "first_fault"} <= entry.keys() for entry in entries)
-        ):
-            return
-    except (KeyError, TypeError, AttributeError):
-        pass
-    raise RECORD_UNREADABLE.refusal(f"{place} is no report of audit.", "Give a report.json as it was written.")
+        nodes, findings, _ = _fields(report, "nodes", "findings", "cluster_read")
+        _created(report)
+        for finding in [*findings, *(each for entry in nodes.values() for each in _checked_findings(entry))]:
+            _fields(finding, "code", "severity", "layer", "message", "remedy")
+    except (KeyError, TypeError, AttributeError, ValueError) as error:
+        cause = f"it lacks {error}" if isinstance(error, KeyError) else f"a value has another form ({error})"
+        raise RECORD_UNREADABLE.refusal(
+            f"{place} is no report of audit: {cause}.", "Give a report.json as it was written."
+        ) from None
+
+
+def _checked_findings(entry: Any) -> Any:
+    status, layers, facts, findings, _ = _fields(entry, "status", "layers", "facts", "findings", "first_fault")
+    if status not in STATUSES:
+        raise ValueError(f"status {status}")
+    for layer in _fields(layers, *NAMES):
+        _fields(layer, "owner", "status")
+    if facts:
+        _fields(facts, "os", "gpus", *COMPARED)
+    return findings
+
+
+def _fields(holder: Any, *names: str) -> list[Any]:
+    return [holder[name] for name in names]

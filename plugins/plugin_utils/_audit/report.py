@@ -19,7 +19,7 @@ from .surroundings import Surroundings
 SCHEMA_VERSION = 1
 STATUSES = ("error", "warning", "ok", "passed_over")
 _FAILING = {"error": ("error",), "warning": ("error", "warning"), "never": ()}
-_COMPARED = {"driver_version": "driver", "toolkit_version": "toolkit", "runtime_version": "runtime"}
+COMPARED = {"driver_version": "driver", "toolkit_version": "toolkit", "runtime_version": "runtime"}
 
 Entry = dict[str, Any]
 
@@ -149,7 +149,7 @@ def _drift(nodes: Mapping[str, Entry]) -> list[Finding]:
     groups: dict[tuple[str, str, str], dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
     for host, entry in nodes.items():
         facts = entry["facts"] if entry["status"] != "passed_over" else None
-        for fact, subject in _COMPARED.items():
+        for fact, subject in COMPARED.items():
             if facts and facts[fact]:
                 groups[subject, facts["os"], facts["gpus"]][facts[fact]].append(host)
     return [

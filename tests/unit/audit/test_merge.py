@@ -26,8 +26,8 @@ def test_a_stored_report_opens_whole_however_it_was_saved(tmp_path, encoding):
 def test_the_newest_word_on_a_node_counts(tmp_path):
     fleet = ServedFleet()
     fleet.serve("gpu1")
-    write_report({**fleet.report(), "created": "2028-01-01T00:00:00+00:00"}, tmp_path / "a")
-    write_report(json.loads(STORED), tmp_path / "b")
+    write_report({**fleet.report(), "created": "2028-01-01T00:00:00Z"}, tmp_path / "a")
+    write_report({**json.loads(STORED), "created": "2028-01-01T05:00:00+05:30"}, tmp_path / "b")
     statuses = {host: entry["status"] for host, entry in merge(tmp_path / "*/report.json")["nodes"].items()}
     assert statuses == {"gpu1": "ok", "gpu2": "ok", "lost": "error"}
 
@@ -38,10 +38,11 @@ def test_the_newest_word_on_a_node_counts(tmp_path):
         (None, "file_unreadable.*No such file"),
         (STORED[:200], "is not JSON"),
         ("[]", "is no report"),
-        (STORED.replace('"remedy"', '"cure"'), "is no report"),
+        (STORED.replace('"remedy"', '"cure"'), "is no report.*lacks 'remedy'"),
+        (STORED.replace('"driver_version"', '"version"'), "lacks 'driver_version'"),
         ('{"schema_version": 2}', "A newer release wrote"),
     ],
-    ids=["missing", "cut", "other", "damaged", "newer"],
+    ids=["missing", "cut", "other", "damaged", "no fact", "newer"],
 )
 def test_anything_else_is_refused_by_its_cause(tmp_path, text, cause):
     if text:
