@@ -1,5 +1,7 @@
 """Fill the cluster with invented Nodes and pods, about as large as a real fleet's."""
 
+import os
+import signal
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -13,9 +15,10 @@ _ENV = [{"name": f"SETTING_{index}", "value": "x" * 40} for index in range(40)]
 
 
 def add_nodes(lab: Lab, count: int) -> None:
-    """Copies of a GPU Node with its pods. They have no kubelet, so all that would react to them is stopped for good."""
+    """Copies of a GPU Node with its pods. They have no kubelet, so all that would react to them is frozen for good."""
     for service in ("stack", "kube-controller-manager", "kube-scheduler"):
-        processes.stop(service)
+        for pid in processes.members(service):
+            os.kill(pid, signal.SIGSTOP)
     original = lab.node("gpu2").kubernetes_name
     node = cluster.get(f"/api/v1/nodes/{original}")
     pods = cluster.get(f"/api/v1/pods?fieldSelector=spec.nodeName={original},status.phase=Running")["items"]

@@ -11,12 +11,12 @@ from ...module_utils._driver import owner
 from ...module_utils._findings import Finding
 from ...module_utils._node import Node
 from ...module_utils._packages.installed import TOOLKIT_PACKAGES
-from .._handoff.member import HOST, Member
+from .._handoff.member import Member
 from .._plan.draft import Draft
 from .._plan.node import DRIVER, SYSEXT
 from .._summary import describe_cards
 from .planning import planned, whole_role
-from .runtime import handler_fault, runtime_findings
+from .runtime import handler_fault, of_toolkit_extension, runtime_findings, spec_faults
 
 
 @dataclass(frozen=True)
@@ -53,14 +53,7 @@ def examine(draft: Draft, member: Member) -> Examined:
         driver=_driver_findings(draft),
         runtime=runtime_findings(draft, member) if member.runs_containers and not without_cri else [],
         handler=None if without_cri else handler_fault(node, member),
-        stale_specs=[
-            codes.CDI_SPEC_STALE.finding(
-                f"{spec.path} names {spec.missing_paths[0]}, which is gone, so containers that use it do not start.",
-                "Run gpufleet.nvidia.site, which generates it anew." if member.toolkit == HOST else "Delete it.",
-            )
-            for spec in node.toolkit.cdi_specs
-            if spec.missing_paths
-        ],
+        stale_specs=spec_faults(draft, member),
     )
 
 
@@ -70,7 +63,8 @@ def as_error(finding: Finding) -> Finding:
 
 def _driver_findings(draft: Draft) -> list[Finding]:
     plan = planned(draft, whole_role(SYSEXT if draft.node.sysext else DRIVER))
-    findings = plan.findings
+    of_runtime = of_toolkit_extension(draft)
+    findings = [each for each in plan.findings if each not in of_runtime]
     if unfinished := [each for each in findings if each.code == MIGRATION_UNFINISHED.name]:
         return [as_error(unfinished[0])]
     if errors := [each for each in findings if each.severity == "error"] + _doubled_driver(draft.node):

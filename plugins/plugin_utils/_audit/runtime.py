@@ -8,6 +8,7 @@ from ...module_utils._codes import audit as codes
 from ...module_utils._codes import containerd as containerd_codes
 from ...module_utils._codes import toolkit as toolkit_codes
 from ...module_utils._codes.runtimes import RUNTIME_HANDLER_DRIFT
+from ...module_utils._codes.sysext import TOOLKIT_MISSING
 from ...module_utils._containerd.settings import model_runtime
 from ...module_utils._findings import Finding
 from ...module_utils._node import Node
@@ -20,6 +21,8 @@ from .._plan.draft import Draft
 from .._plan.runtime import plan_runtime
 from .._plan.toolkit import duplicate_specs
 from .._summary import abridge
+from .._sysext.health import cdi_fault
+from .._sysext.toolkit import plan_toolkit
 from .planning import planned
 
 _WHOEVER_OWNS_THE_TOOLKIT = (toolkit_codes.RUNTIME_TEMPLATE_UNSAFE.name, toolkit_codes.CGROUP_DRIVER_MISMATCH.name)
@@ -51,8 +54,34 @@ def runtime_findings(draft: Draft, member: Member) -> list[Finding]:
     of_site = [
         each for each in planned(draft, plan_runtime).findings if is_ours or each.code in _WHOEVER_OWNS_THE_TOOLKIT
     ]
+    if draft.sysext:
+        told = {each.message for each in filter(None, [member.runtime.handler_fault, cdi_fault(node, draft.sysext)])}
+        of_site += [
+            each
+            for each in of_toolkit_extension(draft)
+            if each.message not in told and not (each.code == TOOLKIT_MISSING.name and member.runtime.handler_fault)
+        ]
     drift = [] if any(each.code == RUNTIME_HANDLER_DRIFT.name for each in of_site) else _unlike_runc(node)
     return [*_out_of_step(node), *of_site, *drift, *duplicate_specs(node), *_exposed(node)]
+
+
+def of_toolkit_extension(draft: Draft) -> list[Finding]:
+    """One planner guards both of a sysext node's layers. These findings of it are the runtime's."""
+    sysext = draft.sysext
+    return planned(draft, lambda each: plan_toolkit(each, sysext, [])).findings if sysext else []
+
+
+def spec_faults(draft: Draft, member: Member) -> list[Finding]:
+    if draft.sysext:
+        return list(filter(None, [cdi_fault(draft.node, draft.sysext)]))
+    return [
+        codes.CDI_SPEC_STALE.finding(
+            f"{spec.path} names {spec.missing_paths[0]}, which is gone, so containers that use it do not start.",
+            "Run gpufleet.nvidia.site, which generates it anew." if member.toolkit == HOST else "Delete it.",
+        )
+        for spec in draft.node.toolkit.cdi_specs
+        if spec.missing_paths
+    ]
 
 
 def _out_of_step(node: Node) -> list[Finding]:
@@ -106,7 +135,7 @@ def handler_fault(node: Node, member: Member) -> Finding | None:
             f"The nvidia handler runs {loaded.binary}, which is gone.", "Restart the operator's toolkit pod."
         )
     if member.runtime.has_handler is False:
-        return member.runtime.handler_fault or missing_handler()
+        return replace(member.runtime.handler_fault or missing_handler(), severity="error")
     if runtime.config and runtime.config.settings and "nvidia" not in runtime.config.settings.handlers:
         return toolkit_codes.RUNTIME_HANDLER_MISSING.finding(
             f"{runtime.config_path} has no nvidia handler, so containerd's next start has none.",

@@ -61,6 +61,21 @@ def test_audit_runs_the_guard(working):
     assert [finding.code for finding in audit.examine(*described(working)).driver] == ["sysext_flavour_conflict"]
 
 
+def test_audit_names_a_missing_handler_once_and_in_the_runtime(working):
+    examined = audit.examine(*described(working))
+    assert (examined.driver, examined.runtime, examined.stale_specs) == ([], [], [])
+    assert (examined.handler.code, examined.handler.severity) == ("sysext_import_missing", "error")
+
+
+@pytest.mark.parametrize("path", ["/var/run/cdi/nvidia.yaml", "/etc/cdi/nvidia.yaml"])
+def test_audit_names_a_missing_or_stale_spec_as_verify_does(working, path):
+    working.machine.remove("/var/run/cdi/nvidia.yaml")
+    if path.startswith("/etc"):
+        working.machine.write(path, "kind: nvidia.com/gpu\nhostPath: /gone")
+    examined = audit.examine(*described(working))
+    assert [each.code for each in examined.driver + examined.runtime + examined.stale_specs] == ["sysext_cdi_stale"]
+
+
 @pytest.mark.parametrize("direction", ["migrate", "upgrade"])
 @pytest.mark.parametrize("state", ["bare", "working"])
 def test_a_migration_refuses_it(request, state, direction):
