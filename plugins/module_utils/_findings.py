@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
@@ -44,3 +45,8 @@ class Refusal(Exception):
     def as_result(self) -> dict[str, Any]:
         """The keys that a failed module or action returns."""
         return {"msg": str(self), "findings": [asdict(finding) for finding in self.findings]}
+
+
+def tally(counts: Mapping[str, float]) -> str:
+    """Resources or MIG instances as a message names them."""
+    return ", ".join(f"{count:g} x {name}" for name, count in counts.items() if count) or "none"

@@ -7,7 +7,7 @@ from typing import Any
 
 from .._codes import cluster as codes
 from .._codes import node as node_codes
-from .._findings import Finding, Refusal
+from .._findings import Finding, Refusal, tally
 from . import pods
 from .kubectl import Kubectl, Object
 from .snapshot import KubeNode, summarise_node
@@ -51,7 +51,7 @@ def match_node(nodes: list[KubeNode], boot_id: str, machine_id: str) -> KubeNode
 
 def mig_loss(instances: Mapping[str, int]) -> Finding:
     return node_codes.REBOOT_UNSAFE.finding(
-        f"The node is not rebooted, because nothing would recreate its MIG instances {dict(instances)}.",
+        f"The node is not rebooted, because nothing would recreate its MIG instances ({tally(instances)}).",
         "Give it an operator_handoff_mig_layout, or set node_maintenance_accept_mig_loss=true.",
     )
 

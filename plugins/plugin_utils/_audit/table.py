@@ -21,6 +21,8 @@ def summary_line(report: Mapping[str, Any]) -> str:
         f"{counts['error']} broken, {counts['warning']} with warnings, {counts['ok']} sound, "
         f"{counts['passed_over']} passed over."
     )
+    if not report["nodes"]:
+        line = "audit_query keeps no node."
     return line if report["cluster_read"] else f"{line} The cluster was not read."
 
 

@@ -10,7 +10,7 @@ from ...module_utils._cluster import marks, snapshot
 from ...module_utils._cluster.snapshot import Cluster, KubeNode, Operand
 from ...module_utils._codes import cluster as cluster_codes
 from ...module_utils._codes import handoff as codes
-from ...module_utils._findings import Finding
+from ...module_utils._findings import Finding, tally
 from . import labels, partitions
 from .layers import is_at_least
 
@@ -121,15 +121,14 @@ def serving_fault(cluster: Cluster, node: KubeNode, whole_gpus: int, instances: 
             and kinds["mig"] >= sum(instances.values())
             and kinds["gpu"] <= whole_gpus + sum(instances.values())
         )
-        has = f"its ResourceSlices have {dict(kinds) or 'none'}"
+        has = f"its ResourceSlices have {tally(kinds)}"
     else:
         agrees = offers(node, whole_gpus, instances) or (not instances and _may_be_shared(cluster, node, whole_gpus))
-        nonzero = {name: count for name, count in node.allocatable.items() if count}
-        has = f"its allocatable resources are {nonzero or 'none'}"
+        has = f"its allocatable resources are {tally(node.allocatable)}"
     if not agrees:
         code = codes.GPU_COUNT_MISMATCH if offered(node) or node.dra_devices else codes.ALLOCATOR_MISSING
-        slices = f" and the MIG instances {dict(instances)}" if instances else ""
-        return code.finding(f"Node {node.name} has {whole_gpus} whole GPUs{slices}, but {has}.{trouble}", look)
+        present = tally({"whole GPU": whole_gpus, **instances})
+        return code.finding(f"Node {node.name} has {present}, but {has}.{trouble}", look)
     validators = [operand for operand in cluster.operands if (operand.node, operand.app) == (node.name, VALIDATOR)]
     if has_validator(cluster, node) and not any(validator.ready for validator in validators):
         return codes.VALIDATOR_NOT_READY.finding(
@@ -150,7 +149,7 @@ def partition_fault(cluster: Cluster, node: KubeNode, gpus: int, instances: Mapp
     if state == "success" and offers(node, 0 if instances else gpus, instances):
         return None
     return codes.MIG_FAILED.finding(
-        f"On Node {node.name} the MIG state is {state or 'unset'} and the resources are {offered(node) or 'none'}, "
-        f"where {dict(instances) or f'{gpus} whole GPUs'} is wanted.{operand_trouble(cluster, node)}",
+        f"On Node {node.name} the MIG state is {state or 'unset'} and the resources are {tally(offered(node))}, "
+        f"where {tally(instances or {'whole GPU': gpus})} is wanted.{operand_trouble(cluster, node)}",
         mig_failure(node.name).remedy,
     )

@@ -10,7 +10,7 @@ from ...module_utils._cluster.snapshot import Cluster
 from ...module_utils._codes import charts as chart_codes
 from ...module_utils._codes import handoff as handoff_codes
 from ...module_utils._codes import migration as codes
-from ...module_utils._findings import Refusal
+from ...module_utils._findings import Refusal, tally
 from .._charts.catalogue import Version, numbers
 from .._charts.driver import os_tag
 from .._charts.wanted import DEVICE_PLUGIN
@@ -99,7 +99,7 @@ def _refuse_losses(placed: Placed, candidate: Candidate, setup: DriverSetup, cha
     is_standalone = labels.OPERANDS in node.labels or f"{marks.DEPLOY}device-plugin" not in node.labels
     if is_standalone and sum(node.allocatable.values()) > devices and SHARING not in setup.features:
         raise codes.FEATURE_LOST.refusal(
-            f"The standalone plugin shares the GPUs as {node.allocatable}, and the operator's has no such config.",
+            f"The standalone plugin shares the GPUs as {tally(node.allocatable)}. The operator's has no such config.",
             "Carry that config over as devicePlugin.config in the operator's values.",
         )
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from ...module_utils._cluster.snapshot import Cluster, KubeNode
 from ...module_utils._codes import cluster as cluster_codes
 from ...module_utils._codes import handoff as codes
-from ...module_utils._findings import Finding
+from ...module_utils._findings import Finding, tally
 from .._handoff import serving
 from .journey import Journey, resources_of
 from .record import MIGRATE
@@ -36,7 +36,7 @@ def service_fault(journey: Journey, cluster: Cluster, node: KubeNode) -> Finding
     # It may be more: a reboot brings back a GPU that the plugin had marked unhealthy.
     if not offered or any(offered.get(name, 0) < count for name, count in record.resources.items()):
         return codes.GPU_COUNT_MISMATCH.finding(
-            f"Node {node.name} offers {offered or 'no GPU'}, and offered {record.resources or 'none'}.{trouble}", look
+            f"Node {node.name} offered {tally(record.resources)}, and now offers {tally(offered)}.{trouble}", look
         )
     if serving.has_validator(cluster, node) and not any(operand.app == serving.VALIDATOR for operand in ready):
         return codes.VALIDATOR_NOT_READY.finding(f"The validator is not Ready on Node {node.name}.{trouble}", look)

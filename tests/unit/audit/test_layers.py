@@ -264,6 +264,11 @@ def test_a_query_filters_the_nodes(fleet):
         fleet.report("facts[?")
 
 
+def test_a_mistyped_query_does_not_read_like_a_sound_fleet(fleet):
+    fleet.serve("a", {"driver": [error("gpu_lost")]})
+    assert terminal_lines(fleet.report("state == 'error'")) == ["audit_query keeps no node."]
+
+
 def test_a_large_fleet_shows_only_its_faults_and_each_remedy_once(fleet):
     for index in range(100):
         fleet.serve(f"n{index}", {"driver": [error("gpu_lost", "See http://me:hunter2@proxy.")]} if index < 2 else {})

@@ -63,6 +63,13 @@ def test_the_counts_must_agree(served, facts, labels, allocatable, code):
     assert (found and found.code) == code
 
 
+def test_a_mismatch_names_both_counts(served):
+    served.add("a", details=details(_1g_5gb=7)).allocatable.update({GPU: 1, "nvidia.com/mig-3g.20gb": 0})
+    assert fault(served).message.startswith(
+        "Node node-a has 7 x 1g.5gb, but its allocatable resources are 1 x nvidia.com/gpu."
+    )
+
+
 def test_the_first_broken_layer_is_named_and_a_hosts_own_fault_is_not_waited_for(served):
     served.add("a", driver_fault=LOST, runtime=replace(CONTAINERD, has_handler=False))
     assert (fault(served).code, pending_faults(served.members, served.state)) == ("gpu_lost", [])
