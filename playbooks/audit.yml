@@ -8,3 +8,13 @@
       ansible.builtin.import_role:
         name: gpufleet.nvidia.audit
         tasks_from: audit
+
+    # Even a skipped task forks a worker for each host.
+    - name: Stop here if no host fails
+      ansible.builtin.meta: end_play
+      when: __audit_failures | length == 0
+
+    - name: Fail on the findings
+      ansible.builtin.import_role:
+        name: gpufleet.nvidia.audit
+        tasks_from: fail

@@ -5,6 +5,7 @@ import os
 import re
 import shlex
 import shutil
+import statistics
 import subprocess
 import time
 from pathlib import Path
@@ -15,7 +16,7 @@ import yaml
 from tests.lab import Lab, LabError, access, crowd
 from tests.support.migration import PERMITTED
 
-HOSTS, NODES = (20, 200), 1000
+HOSTS, NODES, ROUNDS = (20, 200), 1000, 3
 PING_TARGET, GROWTH_TARGET, MEMORY_TARGET = 2.5, 1.2, 500
 _ON_THE_CLUSTER = {"audit": (), "handoff": ("--check",), "migrate": ("--check",)}
 
@@ -46,12 +47,18 @@ def aliases(directory: Path, count: int) -> str:
     return f"--inventory={directory}/aliases.json"
 
 
+def typical_costs(lab: Lab, directory: Path, playbooks: dict[str, str], inventory: str) -> dict[str, Cost]:
+    """The playbooks alternate, since a shared machine's speed drifts."""
+    rounds = [[cost(lab.env, directory, playbook, inventory) for playbook in playbooks.values()] for _ in range(ROUNDS)]
+    return {
+        name: Cost(statistics.median(run.seconds for run in runs), max(run.megabytes for run in runs))
+        for name, runs in zip(playbooks, zip(*rounds, strict=True), strict=True)
+    }
+
+
 def measure_hosts(lab: Lab, directory: Path, ping: str) -> bool:
     playbooks = {"ping": ping, "site": "gpufleet.nvidia.site", "audit": "gpufleet.nvidia.audit"}
-    few, many = (
-        {name: cost(lab.env, directory, playbook, aliases(directory, count)) for name, playbook in playbooks.items()}
-        for count in HOSTS
-    )
+    few, many = (typical_costs(lab, directory, playbooks, aliases(directory, count)) for count in HOSTS)
     print(f"Targets: {PING_TARGET} times ping, growth {GROWTH_TARGET}, {MEMORY_TARGET} MB")
     met = []
     for name, (seconds, megabytes) in many.items():

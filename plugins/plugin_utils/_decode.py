@@ -15,6 +15,13 @@ def decode(kind: type[T], data: Any) -> T:
     return cast("T", _decode(kind, data))
 
 
+def prepare(kind: Any) -> None:
+    """Resolve the annotations now. Called at import, it spares each host's forked worker from doing so."""
+    is_record = is_dataclass(kind) and isinstance(kind, type)
+    for part in _hints(kind).values() if is_record else get_args(kind):
+        prepare(part)
+
+
 def _decode(kind: Any, data: Any) -> Any:
     origin, arguments = get_origin(kind), get_args(kind)
     if data is None:

@@ -16,12 +16,14 @@ from ..module_utils._findings import Finding, Refusal
 from ..module_utils._node import Node
 from ..module_utils._packages.managers import APT, manager_for
 from ..module_utils._packages.preview import Preview
-from ._decode import decode
+from ._decode import decode, prepare
 from ._shell.changes import Operation, perform
 from ._shell.fallback import lacks_python, probe_node
 from ._shell.transport import Shell
 
 Result = dict[str, Any]
+
+prepare(Node)
 
 
 class ModuleCrashed(Exception):

@@ -20,8 +20,3 @@
     - name: Keep the failures apart from the report
       ansible.builtin.set_fact:
         __audit_failures: "{{ __audit_report.failures }}"
-
-- name: Fail the hosts whose findings reach audit_fail_on
-  ansible.builtin.fail:
-    msg: "{{ __audit_failures[inventory_hostname] }}"
-  when: inventory_hostname in __audit_failures
