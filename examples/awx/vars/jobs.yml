@@ -1,13 +1,10 @@
 ---
 # Surveys have no boolean type, so permissions are the words false and true.
 questions:
-  restart: &yes_or_no
+  restart:
+    <<: &yes_or_no {type: multiplechoice, choices: ["false", "true"], default: "false", required: true}
     question_name: May container runtimes be restarted?
     variable: gpufleet_allow_restart
-    type: multiplechoice
-    choices: ["false", "true"]
-    default: "false"
-    required: true
   reboot:
     <<: *yes_or_no
     question_name: May nodes be rebooted?
@@ -20,12 +17,10 @@ questions:
     max: 1000
     default: 1
     required: true
-  deadline: &optional_text
+  deadline:
+    <<: &optional_text {type: text, default: "", required: false}
     question_name: Start no node after (such as 2027-01-09T05:00:00+01:00)
     variable: node_migration_deadline
-    type: text
-    default: ""
-    required: false
   branch:
     <<: *optional_text
     question_name: Driver branch (such as 580; empty stays in the present one)
