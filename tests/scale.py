@@ -1,13 +1,12 @@
 """`make bench`, at scale: many inventory hosts, and many Nodes."""
 
 import json
-import os
 import re
 import shlex
 import shutil
 import statistics
 import subprocess
-import time
+import sys
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,6 +18,14 @@ from tests.support.migration import PERMITTED
 HOSTS, NODES, ROUNDS = (20, 200), 1000, 3
 PING_TARGET, GROWTH_TARGET, MEMORY_TARGET = 2.5, 1.2, 500
 _ON_THE_CLUSTER = {"audit": (), "handoff": ("--check",), "migrate": ("--check",)}
+# A child's peak memory starts at its parent's size, so the parent has to be a small process.
+_METER = """
+import resource, subprocess, sys, time
+started = time.perf_counter()
+status = subprocess.call(sys.argv[1:], stdout=sys.stderr)
+print(time.perf_counter() - started, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024)
+sys.exit(status)
+"""
 
 
 class Cost(NamedTuple):
@@ -28,14 +35,13 @@ class Cost(NamedTuple):
 
 
 def cost(env: dict[str, str], directory: Path, playbook: str, *arguments: str) -> Cost:
-    started, log = time.perf_counter(), directory / "output"
+    log = directory / "output"
     with log.open("w") as output:
-        streams = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": output}
-        process = subprocess.Popen(["ansible-playbook", playbook, *arguments], env=env, **streams)
-        _, status, usage = os.wait4(process.pid, 0)
-    if status:
+        command = [sys.executable, "-c", _METER, "ansible-playbook", playbook, *arguments]
+        meter = subprocess.run(command, env=env, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=output)
+    if meter.returncode:
         raise LabError(f"{playbook} failed: {log.read_text()[-3000:]}")
-    return Cost(time.perf_counter() - started, usage.ru_maxrss / 1024)
+    return Cost(*map(float, meter.stdout.split()))
 
 
 def aliases(directory: Path, count: int) -> str:

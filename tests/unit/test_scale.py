@@ -1,0 +1,28 @@
+"""The benchmark's meter, on an invented ansible-playbook."""
+
+import sys
+
+import pytest
+
+from tests import scale
+from tests.lab import LabError
+
+
+def cost_of(program, directory):
+    script = directory / "ansible-playbook"
+    script.write_text(f"#!{sys.executable}\n{program}\n")
+    script.chmod(0o755)
+    return scale.cost({"PATH": str(directory)}, directory, "invented.yml")
+
+
+def test_memory_is_the_playbooks_and_not_the_benchmarks(tmp_path):
+    ballast = b"x" * (200 << 20)
+
+    spent = cost_of("held = b'x' * (60 << 20); print('PLAY RECAP')", tmp_path)
+
+    assert 60 < spent.megabytes < len(ballast) >> 20
+
+
+def test_a_failed_playbook_has_no_cost(tmp_path):
+    with pytest.raises(LabError, match=r"invented\.yml failed: no route"):
+        cost_of("print('no route'); raise SystemExit(2)", tmp_path)
