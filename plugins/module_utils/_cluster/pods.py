@@ -15,6 +15,8 @@ from .kubectl import Object
 TRIAL_LABEL = "gpufleet.nvidia/verify"
 _MIRROR = "kubernetes.io/config.mirror"
 _READY = {"type": "Ready", "status": "True"}
+# The kubelet repeats these at every sync, and they stop no pod.
+_HARMLESS = ("DNSConfigForming", "MissingClusterDNS")
 
 
 class DrainRules(NamedTuple):
@@ -56,7 +58,7 @@ def ready_daemon_sets(pods: Iterable[Object]) -> list[str]:
 
 def last_warnings(events: Iterable[Object]) -> dict[str, str]:
     """Each object's most telling recent warning, by its UID. "Error: ErrImagePull" and its like only repeat a cause."""
-    warnings = [event for event in events if event["type"] == "Warning"]
+    warnings = [event for event in events if event["type"] == "Warning" and event["reason"] not in _HARMLESS]
     warnings.sort(
         key=lambda event: (not re.fullmatch(r"Error: \w+", event["message"]), event.get("lastTimestamp") or "")
     )
@@ -66,14 +68,17 @@ def last_warnings(events: Iterable[Object]) -> dict[str, str]:
 def trouble_of(pod: Object, warnings: dict[str, str]) -> str:
     """The first container that is not running well, and the pod's event."""
     status, words = pod.get("status", {}), []
+    cause = status.get("message")
     for container in status.get("initContainerStatuses", []) + status.get("containerStatuses", []):
         state = next(iter(container["state"]), "waiting")
         detail = container["state"].get(state, {})
         if not container["ready"] and detail.get("exitCode") != 0:
             words.append(f"Container {container['name']} is {detail.get('reason', state)}.")
+            # Events expire. An ended container's message is its own output, which may hold anything.
+            cause = cause or container["state"].get("waiting", {}).get("message")
             break
-    if event := warnings.get(pod["metadata"].get("uid", "")) or status.get("message"):
-        words.append(f"Event: {redact(event)}")
+    if event := warnings.get(pod["metadata"].get("uid", "")) or cause:
+        words.append(f"Event: {redact(event).rstrip('.')}.")
     return " ".join(words)
 
 

@@ -1,0 +1,47 @@
+"""Why a pod does not run, from invented pods and events."""
+
+import pytest
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._cluster.pods import last_warnings, trouble_of
+
+PULL = 'Failed to pull image "example/validator:v0": not found'
+
+
+def warning(reason, message, second):
+    moment = f"2027-01-09T05:00:{second:02}Z"
+    return {
+        "type": "Warning",
+        "reason": reason,
+        "message": message,
+        "lastTimestamp": moment,
+        "involvedObject": {"uid": "u"},
+    }
+
+
+def pod_that_is(**state):
+    return {"metadata": {"uid": "u"}, "status": {"containerStatuses": [{"name": "c", "ready": False, "state": state}]}}
+
+
+@pytest.mark.parametrize(
+    "later",
+    [
+        ("Failed", "Error: ErrImagePull"),
+        ("DNSConfigForming", "Nameserver limits were exceeded"),
+        ("MissingClusterDNS", "kubelet does not have ClusterDNS IP configured"),
+    ],
+)
+def test_later_noise_does_not_hide_the_cause(later):
+    warnings = last_warnings([warning("Failed", PULL, 1), warning(*later, 2)])
+
+    trouble = trouble_of(pod_that_is(waiting={"reason": "ErrImagePull"}), warnings)
+
+    assert trouble == f"Container c is ErrImagePull. Event: Failed: {PULL}."
+
+
+def test_the_cause_outlasts_its_event():
+    assert PULL in trouble_of(pod_that_is(waiting={"reason": "ErrImagePull", "message": PULL}), {})
+
+
+def test_a_containers_own_output_is_not_shown():
+    ended = pod_that_is(terminated={"reason": "Error", "exitCode": 1, "message": "the last lines of its log"})
+
+    assert trouble_of(ended, {}) == "Container c is Error."
