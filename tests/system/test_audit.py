@@ -16,6 +16,11 @@ POLICY = "kubectl patch clusterpolicy cluster-policy --type=merge --patch"
 RESTORE_POLICY = "kubectl patch clusterpolicy cluster-policy --type=merge --patch-file policy.json"
 LIBRARIES, NVML, NEWER = "/usr/lib/*-linux-gnu/nvidia/current", "libnvidia-ml.so.1", "libnvidia-ml.so.570.1.2"
 NODE = "node worker-2"
+# A rollout of a bad image stalls at its first node, which may be the other one.
+RENEW_VALIDATOR = (
+    "kubectl -n gpu-operator wait daemonset/nvidia-operator-validator --for=jsonpath={.status.updatedNumberScheduled}=1"
+    "; kubectl -n gpu-operator delete pod -l app=nvidia-operator-validator --field-selector=spec.nodeName=worker-2"
+)
 
 
 class Fault(NamedTuple):
@@ -101,7 +106,7 @@ FAULTS = [
     ),
     Fault(
         "operand_image_unavailable",
-        f"""{POLICY} '{{"spec": {{"validator": {{"version": "v0"}}}}}}'""",
+        f"""{POLICY} '{{"spec": {{"validator": {{"version": "v0"}}}}}}'; {RENEW_VALIDATOR}""",
         RESTORE_POLICY,
         False,
     ),
