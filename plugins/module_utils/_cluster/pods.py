@@ -58,7 +58,9 @@ def ready_daemon_sets(pods: Iterable[Object]) -> list[str]:
 
 def last_warnings(events: Iterable[Object]) -> dict[str, str]:
     """Each object's most telling recent warning, by its UID. "Error: ErrImagePull" and its like only repeat a cause."""
-    warnings = [event for event in events if event["type"] == "Warning" and event["reason"] not in _HARMLESS]
+    # The API leaves out a field that is empty.
+    filled = ({"reason": "Warning", **event} for event in events if event.get("message"))
+    warnings = [event for event in filled if event["type"] == "Warning" and event["reason"] not in _HARMLESS]
     warnings.sort(
         key=lambda event: (not re.fullmatch(r"Error: \w+", event["message"]), event.get("lastTimestamp") or "")
     )

@@ -37,6 +37,14 @@ def test_later_noise_does_not_hide_the_cause(later):
     assert trouble == f"Container c is ErrImagePull. Event: Failed: {PULL}."
 
 
+@pytest.mark.parametrize(("absent", "expected"), [("reason", {"u": f"Warning: {PULL}"}), ("message", {})])
+def test_an_event_may_lack_a_field(absent, expected):
+    event = warning("Failed", PULL, 1)
+    del event[absent]
+
+    assert last_warnings([event]) == expected
+
+
 def test_the_cause_outlasts_its_event():
     assert PULL in trouble_of(pod_that_is(waiting={"reason": "ErrImagePull", "message": PULL}), {})
 
