@@ -40,22 +40,23 @@
           vars:
             __node_converge_turns: "{{ ansible_play_hosts_all }}"
       rescue:
+        - name: Note why the turn failed
+          ansible.builtin.set_fact:
+            __site_turn_error: "{{ ansible_failed_result.msg | default('The task above failed.', true) }}"
+
         # No later play runs after this failure.
         - name: Show how the waiting nodes are left
           ansible.builtin.debug:
-            msg: "{{ ansible_play_hosts_all | gpufleet.nvidia._fleet_table(hostvars, __site_surviving) }}"
-          vars:
-            __site_surviving: "{{ ansible_play_hosts | difference([inventory_hostname]) }}"
+            msg: "{{ ansible_play_hosts_all | gpufleet.nvidia._fleet_table(hostvars, ansible_play_hosts) }}"
 
         - name: Publish the results
           gpufleet.nvidia.private_results:
             playbook: site
             with_first_play: true
-            surviving: "{{ ansible_play_hosts | difference([inventory_hostname]) }}"
 
         - name: Leave the remaining nodes alone
           ansible.builtin.fail:
-            msg: "{{ ansible_failed_result.msg | default('The task above failed.') }}"
+            msg: "{{ __site_turn_error }}"
 
 - name: Report
   hosts: "{{ gpufleet_hosts | default('all', true) }}"

@@ -11,7 +11,7 @@ from ..plugin_utils._results import as_stats, has_met_site, results_of
 
 
 class ActionModule(ActionBase):
-    _VALID_ARGS = frozenset(("playbook", "with_first_play", "surviving"))
+    _VALID_ARGS = frozenset(("playbook", "with_first_play"))
 
     def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
         return Task(self, task_vars, super().run(tmp, task_vars)).run(_work)
@@ -22,6 +22,5 @@ def _work(task: Task) -> dict[str, Any]:
     hosts = {host: task.vars["hostvars"][host] for host in in_play}
     if task.args.get("with_first_play"):
         hosts = {host: variables for host, variables in task.vars["hostvars"].items() if has_met_site(variables)}
-    surviving = task.args.get("surviving", task.vars["ansible_play_hosts"])
-    results = results_of(playbook, hosts, failed=set(in_play) - set(surviving))
+    results = results_of(playbook, hosts, failed=set(in_play) - set(task.vars["ansible_play_hosts"]))
     return {"changed": False, "ansible_stats": as_stats(playbook, task.vars, results)}

@@ -6,18 +6,15 @@ from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 from ..plugin_utils._summary import fleet_table
-from ..plugin_utils._turns import Plans, cluster_members, turns
-
-# Where role node_converge registers each host's latest plan.
-_PLAN = "__node_converge_plan"
+from ..plugin_utils._turns import PLAN, TURN_ERROR, Plans, cluster_members, turns
 
 
 def _plans(hosts: Collection[str], hostvars: Mapping[str, Any]) -> Plans:
-    return {host: hostvars[host].get(_PLAN) or {} for host in hosts}
+    return {host: hostvars[host].get(PLAN) or {} for host in hosts}
 
 
 def _fleet_table(hosts: Collection[str], hostvars: Mapping[str, Any], surviving: Collection[str]) -> list[str]:
-    return fleet_table(_plans(hosts, hostvars), surviving)
+    return fleet_table(_plans(hosts, hostvars), {host for host in surviving if TURN_ERROR not in hostvars[host]})
 
 
 def _turns(hosts: Collection[str], hostvars: Mapping[str, Any] | None = None) -> list[list[str]]:

@@ -6,10 +6,11 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
+from ..module_utils._redact import redact
 from ._migration.report import facts_of, row_of
+from ._turns import PLAN, TURN_ERROR
 
 SCHEMA_VERSION = 1
-_SITE_PLAN = "__node_converge_plan"
 Variables = Mapping[str, Any]
 
 
@@ -32,14 +33,16 @@ def results_of(playbook: str, hosts: Mapping[str, Variables], failed: set[str]) 
 
 
 def has_met_site(variables: Variables) -> bool:
-    return _SITE_PLAN in variables
+    return PLAN in variables
 
 
-def _site(_host: str, variables: Variables) -> dict[str, Any]:
-    plan = variables.get(_SITE_PLAN) or {}
+def _site(host: str, variables: Variables) -> dict[str, Any]:
+    plan = variables.get(PLAN) or {}
     summary = plan.get("summary", {})
     unfinished = "summary" not in plan or (plan["has_steps"] and not plan["check_mode"])
-    return {**summary, "failed": unfinished, "findings": _findings(plan)}
+    error = redact(str(variables[TURN_ERROR])) if TURN_ERROR in variables else None
+    surveyed = (variables.get("__node_maintenance_survey") or {}).get("hosts", {}).get(host)
+    return {**summary, "error": error, "failed": unfinished or error is not None, "findings": _findings(plan, surveyed)}
 
 
 def _handoff(_host: str, variables: Variables) -> dict[str, Any]:

@@ -5,6 +5,9 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
+# The host variables that hold its latest plan, and why its turn failed.
+PLAN = "__node_converge_plan"
+TURN_ERROR = "__site_turn_error"
 Plans = Mapping[str, Mapping[str, Any]]
 _SURVEYED = ("boot_id", "machine_id", "drain", "force", "delete_emptydir_data", "mig_at_risk")
 

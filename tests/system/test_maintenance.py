@@ -25,6 +25,7 @@ from tests.support.runner import launch
 
 SHARES_LAB = True
 ONE = "--limit=gpu1"
+BRIEF_DRAIN = {"gpufleet_allow_reboot": "true", "node_maintenance_drain_timeout": "2"}
 SHM = [{"name": "shm", "emptyDir": {"medium": "Memory"}}]
 
 
@@ -72,18 +73,33 @@ def test_r31_a_budget_stops_the_rollout_at_the_deadline_and_is_named(fleet, due)
     start(fleet, "Deployment", "db", pod_spec(**on(due[0])))
     add_budget(fleet, "db", 1)
     boot_ids, pods = [node.boot_id() for node in due], ready_pods(fleet, "db")
-    allowed = {"gpufleet_allow_reboot": "true", "node_maintenance_drain_timeout": "2"}
-    outcome = launch("site", fleet.env, "failed", limit="gpu1,gpu2", **allowed)
-    assert {host: node["failed"] for host, node in outcome.nodes.items()} == {"gpu1": True, "gpu2": True}
-    assert f"pod default/{next(iter(pods))} is held by disruption budget default/db" in outcome.text
+    outcome = launch("site", fleet.env, "failed", limit="gpu1,gpu2", **BRIEF_DRAIN)
+    left = {host: (node["failed"], node["pending"]) for host, node in outcome.nodes.items()}
+    assert left == {"gpu1": (True, "reboot"), "gpu2": (False, "reboot")}
+    cause = f"pod default/{next(iter(pods))} is held by disruption budget default/db"
+    assert cause in outcome.text
+    assert cause in outcome.nodes["gpu1"]["error"]
     assert ([node.boot_id() for node in due], ready_pods(fleet, "db")) == (boot_ids, pods)
     assert not any(is_cordoned(fleet, node) for node in due)
+
+
+@pytest.mark.slow
+def test_two_nodes_that_fail_in_one_turn_are_both_reported(fleet, due):
+    for node in due:
+        start(fleet, "Deployment", f"db-{node.name}", pod_spec(**on(node)))
+        add_budget(fleet, f"db-{node.name}", 1)
+    job = launch("site", fleet.env, "failed", gpufleet_max_unavailable="2", **BRIEF_DRAIN)
+    assert [host for host, node in job.nodes.items() if node["failed"]] == ["gpu1", "gpu2"]
+    assert all(f"budget default/db-{node.name}" in job.nodes[node.name]["error"] for node in due)
+    assert job.text.count("FAILED: reboot") == 2 * job.text.count("PENDING")
 
 
 def test_a_pod_without_a_controller_stops_the_drain(fleet, due):
     start(fleet, "Pod", "notebook", pod_spec(**on(due[0])))
     assert "default/notebook" in refused(fleet, due[0], "pod_unmanaged", REBOOT)
     assert not is_cordoned(fleet, due[0])
+    job = launch("site", fleet.env, "failed", limit="gpu1", **BRIEF_DRAIN)
+    assert [finding["code"] for finding in job.nodes["gpu1"]["findings"]] == ["pod_unmanaged"]
 
 
 @pytest.mark.slow
