@@ -43,7 +43,7 @@ def test_the_playbooks_under_another_ansible_core(start_lab, tmp_path, python, c
     assert "gpu1  migrated" in run_command(*migrate, *HANDOFF, env=env).stdout
     audit = (tmp_path / "bin/ansible-playbook", "gpufleet.nvidia.audit")
     assert "0 broken" in run_command(*audit, env=env).stdout
-    lab.node("gpu2").run("/usr/lib/lab/boot drop-gpu 1")
+    lab.node("gpu2").run("/usr/lib/lab/boot drop-gpu 0")
     broken = run_command(*audit, env=env, check=False)
     assert (broken.returncode, broken.stdout.count("failed=1")) == (2, 1)
     assert "gpu2: [gpu_lost]" in broken.stdout
