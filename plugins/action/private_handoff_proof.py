@@ -27,7 +27,15 @@ def _work(task: Task) -> dict[str, Any]:
     waiter = Waiter(play.looking, task.say, play.verify.verify_timeout if task.args.get("settled") else 0)
     whole = {host: member for host, member in play.members.items() if host not in play.lost_gpus}
     waiter.until_none(partial(pending_faults, whole))
-    faults = prove(whole, play.acting, play.stack, play.verify, run_pods=not task.check_mode, seen=waiter.last_seen)
+    faults = prove(
+        whole,
+        play.acting,
+        play.stack,
+        play.verify,
+        run_pods=not task.check_mode,
+        seen=waiter.last_seen,
+        checks_isolation=True,
+    )
     faults.update(play.lost_gpus)
     for host, fault in faults.items():
         if fault and fault.severity == "warning":

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
 from ansible.plugins.action import ActionBase
 
-from ..module_utils._findings import Finding
+from ..module_utils._findings import Finding, Refusal
 from ..plugin_utils._action import Task
 from ..plugin_utils._handoff.inquiry import ClusterAccess
+from ..plugin_utils._handoff.isolation import old_plugin
 from ..plugin_utils._handoff.node_plan import Turn
 from ..plugin_utils._handoff.play import Play
 from ..plugin_utils._handoff.proof import pending_faults
@@ -21,7 +23,7 @@ from ..plugin_utils._migration.access import patiently
 
 
 class ActionModule(ActionBase):
-    _VALID_ARGS = frozenset(("adoptions", "managers", "rollout", "turn", "uptake"))
+    _VALID_ARGS = frozenset(("adoptions", "managers", "plugins", "rollout", "turn", "uptake"))
 
     def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
         return Task(self, task_vars, super().run(tmp, task_vars)).run(_work)
@@ -35,6 +37,10 @@ def _work(task: Task) -> dict[str, Any]:
         Waiter(play.looking, task.say, play.stack.timeout).for_nodes(task.args["adoptions"], unadopted)
     elif "managers" in task.args:
         patient.for_nodes(task.args["managers"], without_manager)
+    elif "plugins" in task.args:
+        # The next plan names one that has stayed.
+        with suppress(Refusal):
+            Waiter(play.looking, task.say, play.stack.timeout).for_nodes(task.args["plugins"], old_plugin)
     elif "uptake" in task.args:
         watch, waiter = Watch(**task.args["uptake"]), _through_restarts(task, play, UPTAKE_SECONDS)
         return _with_warnings(task, waiter.until_none(partial(not_taken_up, watch)))

@@ -27,6 +27,7 @@ from ._runtime.gpu_containers import GpuContainer, find_gpu_containers
 from ._runtime.kubelet import Kubelet, observe_kubelet
 from ._runtime.observe import CONTAINERD, Runtime, observe_runtime
 from ._runtime.rancher import SERVICES, Rancher, observe_rancher
+from ._runtime.variable_users import VariableUsers, find_variable_users
 from ._space import Space, observe_space
 from ._sysext.observe import Sysext, observe_sysext
 from ._systemd import observe_units
@@ -69,6 +70,8 @@ class Node:
     # The CVEs that the changelogs of the driver's and the toolkit's packages name.
     backports: list[str] = field(default_factory=list)
     space: dict[str, Space] = field(default_factory=dict)
+    # Read only with the details.
+    variable_users: VariableUsers = field(default_factory=VariableUsers)
 
     @property
     def installed(self) -> list[Package]:
@@ -123,7 +126,7 @@ def observe_node(host: Host, timeout: float, details: bool = False) -> Node:
     system = observe_system(host)
     allowed = smi_timeout(pci, timeout, persistent=driver.persistent)
     sysext = observe_sysext(host, system.os_id, system.os_version)
-    toolkit = observe_toolkit(host)
+    toolkit, containers = observe_toolkit(host), find_gpu_containers(host)
     node = Node(
         system=system,
         kernel=kernel,
@@ -137,12 +140,13 @@ def observe_node(host: Host, timeout: float, details: bool = False) -> Node:
         rancher=rancher,
         rke2_paths={service: service_path(host, service) for service in RKE2_SERVICES},
         runtime=observe_runtime(host, kubelet, rancher, units[CONTAINERD]),
-        gpu_containers=find_gpu_containers(host),
+        gpu_containers=containers,
         files={path: text for path in OBSERVED if (text := host.read(path)) is not None},
         sysext=sysext,
         cdi_hooks=observe_hooks(host, immutable=sysext is not None),
         backports=observe_backports(host, packages),
         space=observe_space(host) if pci.managed_gpus and not sysext else {},
+        variable_users=find_variable_users(host, containers, kubelet.root_dir) if details else VariableUsers(),
     )
     if not _mig_matters(node):
         return node

@@ -10,7 +10,9 @@ from ._secret_values import is_secret, is_variable
 from ._value_tree import Values, walk
 
 # How the operator's toolkit finds and treats the runtime. These are checked against the nodes.
+ACCEPT_VARIABLE = "ACCEPT_NVIDIA_VISIBLE_DEVICES_ENVVAR_WHEN_UNPRIVILEGED"
 RUNTIME_VARIABLES = (
+    ACCEPT_VARIABLE,
     "CONTAINERD_CONFIG",
     "CONTAINERD_SET_AS_DEFAULT",
     "CONTAINERD_SOCKET",

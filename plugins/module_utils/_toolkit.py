@@ -16,6 +16,7 @@ PACKAGED_RUNTIME = f"/usr/bin/{RUNTIME_NAME}"
 PACKAGED_SPELLINGS = (PACKAGED_RUNTIME, f"/bin/{RUNTIME_NAME}", RUNTIME_NAME)
 OPERATOR_DIRECTORY = "/usr/local/nvidia/toolkit"
 ACCEPT_UNPRIVILEGED = "accept-nvidia-visible-devices-envvar-when-unprivileged"
+ACCEPT_MOUNTS = "accept-nvidia-visible-devices-as-volume-mounts"
 CONFIG = f"/etc/{RUNTIME_NAME}/config.toml"
 LEFTOVER_REMEDY = (
     f"Point the handler at {PACKAGED_RUNTIME} in the files that `grep -rl {OPERATOR_DIRECTORY} /etc` lists, "
@@ -32,6 +33,8 @@ class Toolkit:
     devices: Devices = field(default_factory=Devices)
     # Whether only containers with SYS_ADMIN get the GPUs that NVIDIA_VISIBLE_DEVICES names.
     strict_devices: bool = False
+    # Whether it reads the device plugin's strategy volume-mounts.
+    accepts_mounts: bool = False
     # Of one that an image or another installer has brought.
     unpackaged_version: str | None = None
     # The lines of the host toolkit's own config that stop pods.
@@ -40,18 +43,22 @@ class Toolkit:
 
 def observe_toolkit(host: Host) -> Toolkit:
     config, is_present = ConfigFile(CONFIG, host.read(CONFIG) or ""), host.exists(PACKAGED_RUNTIME)
-    accepts = config.setting(ACCEPT_UNPRIVILEGED)
+    variable, mounts = (config.setting(name) for name in (ACCEPT_UNPRIVILEGED, ACCEPT_MOUNTS))
     return Toolkit(
         packaged_runtime_present=is_present,
         operator_running=has_pod(host, "nvidia-container-toolkit-daemonset"),
         cdi_specs=observe_specs(host),
         operator_runtime_present=host.exists(f"{OPERATOR_DIRECTORY}/{RUNTIME_NAME}"),
         devices=observe_devices(host),
-        strict_devices=accepts is not None and re.match(r"false\b", accepts.value) is not None,
+        strict_devices=variable is not None and variable.value == "false",
+        accepts_mounts=mounts is not None and mounts.value == "true",
         config_faults=config_faults(host, config) if is_present else [],
     )
 
 
 def with_version(host: Host, toolkit: Toolkit) -> Toolkit:
-    said = host.run(["nvidia-ctk", "--version"]).stdout if toolkit.packaged_runtime_present else ""
-    return replace(toolkit, unpackaged_version=next(iter(re.findall(r"version (\d+\.\d+\S*)", said)), None))
+    return replace(toolkit, unpackaged_version=installed_version(host) if toolkit.packaged_runtime_present else None)
+
+
+def installed_version(host: Host) -> str | None:
+    return next(iter(re.findall(r"version (\d+\.\d+\S*)", host.run(["nvidia-ctk", "--version"]).stdout)), None)

@@ -35,6 +35,7 @@ if mountpoint -q /run/nvidia/driver; then
     timeout 30 sh -c 'until /usr/lib/lab/driver-container unload; do sleep 0.3; done'
 fi
 rm -rf /usr/local/nvidia /run/nvidia/validations /run/cdi/k8s.*
+sed -i /^accept-nvidia-visible-devices/d /etc/nvidia-container-runtime/config.toml 2>/dev/null || true
 [ ! -e /var/lib/lab/mig-modes.json ] || /usr/lib/lab/mig off
 """
 

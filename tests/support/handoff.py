@@ -61,6 +61,7 @@ class Fleet:
             allow_restart=True,
             left_out_of_service=False,
             stack_settings={},
+            strict_devices=True,
         )
         self.members[host] = replace(plain, **facts)
         identity = (f"node-{host}", f"boot-{host}", f"machine-{host}")

@@ -38,7 +38,8 @@ def test_a_mixed_fleet_is_prepared_handed_over_and_verified(lab, node):
     run(lab, "handoff")
     values = json.loads(lab.kubectl("get", "clusterpolicies", "-o", "json").stdout)["items"][0]["spec"]
     assert [values[part]["enabled"] for part in ("driver", "toolkit", "cdi")] == [False, False, True]
-    assert "[sysext_devices_open]" in prove(lab)
+    assert "isolat" not in prove(lab)
+    node.run("grep 'when-unprivileged = false' /etc/nvidia-container-runtime/config.toml")
 
 
 def test_the_audit_names_a_second_flavour_and_nothing_else(lab, node, tmp_path):
@@ -67,6 +68,7 @@ def test_the_node_is_drained_and_restored_on_request(lab, node, tmp_path):
 
 def test_the_role_alone_sets_the_stricter_device_access_once(lab, node, tmp_path):
     arguments = (role_playbook(tmp_path, "sysext_guard"), "-esysext_guard_strict_devices=true")
+    node.run("rm -rf /etc/nvidia-container-runtime")
     assert [run(lab, *arguments).changed for _ in range(2)] == [1, 0]
     node.run("grep 'when-unprivileged = false' /etc/nvidia-container-runtime/config.toml")
     node.run("rm -r /etc/nvidia-container-runtime")

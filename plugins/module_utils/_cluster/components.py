@@ -30,8 +30,8 @@ class Component:
     tolerations: list[dict[str, str]]
     # Whether a migration keeps it to the Nodes that the operator does not serve yet.
     confined: bool = False
-    # Whether a device plugin hands out GPUs through CDI.
-    uses_cdi: bool = False
+    # How a device plugin hands out GPUs, unless its config file says.
+    list_strategy: str = ""
     # Whether it runs NVIDIA's own program, and does not only look like it.
     certain: bool = True
     terms: list[list[Object]] = field(default_factory=lambda: [[]])
@@ -46,6 +46,10 @@ class Component:
     @property
     def is_operand(self) -> bool:
         return bool(_OPERATORS_KINDS.intersection(self.owner_kinds))
+
+    @property
+    def uses_cdi(self) -> bool:
+        return "cdi" in self.list_strategy
 
     def may_run_on(self, node: KubeNode) -> bool:
         """The operator turns its operands' labels off and on by itself."""
@@ -67,7 +71,7 @@ def summarise_component(workload: Object) -> Component | None:
         owner_kinds=_owner_kinds(workload),
         tolerations=tolerations_of(spec),
         confined=marks.STANDALONE in spec.get("nodeSelector", {}),
-        uses_cdi="cdi" in str(variables.get("DEVICE_LIST_STRATEGY")),
+        list_strategy=str(variables.get("DEVICE_LIST_STRATEGY") or ""),
         certain=recognised.certain,
         terms=terms_of(spec),
         driver_root=variables.get("NVIDIA_DRIVER_ROOT") or "/",

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass
 
-from .._value_tree import environment
+from .._value_tree import environment, get
 from . import pods
 from .hook_setup import HOOK_VARIABLE
 from .kubectl import Kubectl, Object
@@ -26,6 +26,8 @@ class Operand:
     generation: str = ""
     # The path that it writes into CDI specs, if it is given one.
     cdi_hook: str | None = None
+    # Whether it is a device plugin that relies on NVIDIA_VISIBLE_DEVICES in unprivileged containers.
+    needs_variable: bool = False
 
 
 def observe_operands(kubectl: Kubectl, namespace: str, events: dict[str, str]) -> list[Operand]:
@@ -40,10 +42,20 @@ def observe_operands(kubectl: Kubectl, namespace: str, events: dict[str, str]) -
             daemon_set=daemon_set,
             generation=pod["metadata"].get("labels", {}).get("pod-template-generation", ""),
             cdi_hook=_cdi_hook(pod),
+            needs_variable=any(map(_needs_variable, pod["spec"]["containers"])),
         )
         for pod in kubectl.each("pods", namespace)
         if (daemon_set := pods.daemon_set_of(pod)) and re.search("nvidia|gpu", daemon_set)
     ]
+
+
+def _needs_variable(container: Object) -> bool:
+    """For its workloads, or for itself."""
+    if not re.fullmatch(r"nvidia-device-plugin(-ctr)?", container.get("name", "")):
+        return False
+    variables, rights = environment(container, "env"), container.get("securityContext") or {}
+    strategy = variables.get("DEVICE_LIST_STRATEGY") or ("" if "CONFIG_FILE" in variables else "envvar")
+    return "envvar" in strategy or not (rights.get("privileged") or "SYS_ADMIN" in get(rights, "capabilities.add", []))
 
 
 def _cdi_hook(pod: Object) -> str | None:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from .._redact import redact
-from .._shown_values import RUNTIME_VARIABLES
+from .._shown_values import ACCEPT_VARIABLE, RUNTIME_VARIABLES
 from .._value_tree import environment, get
 from .cordon import FIELD_MANAGER
 from .driver_source import DriverSetup, DriverSource
@@ -36,6 +36,11 @@ class Policy:
     driver_directory: str | None = None
     # Those of toolkit.env that concern the runtime. The others may hold secrets.
     toolkit_variables: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def strict_devices(self) -> bool:
+        """Whether its toolkit ignores NVIDIA_VISIBLE_DEVICES in unprivileged containers."""
+        return self.toolkit_variables.get(ACCEPT_VARIABLE, "").lower() in ("false", "f", "0")
 
 
 @dataclass(frozen=True)

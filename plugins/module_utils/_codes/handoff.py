@@ -41,3 +41,7 @@ TEST_POD_FAILED = Code("test_pod_failed", "error", "The test pod did not run to 
 POD_DENIED = Code("pod_denied", "error", "A quota or an admission policy rejects one of our pods; its text is quoted.")
 GPUS_BUSY = Code("gpus_busy", "error", "All GPUs are taken, or the node is otherwise full, so no test pod ran.")
 RUNTIME_CLASS_MISMATCH = Code("runtime_class_mismatch", "error", "RuntimeClass `nvidia` names another handler.")
+GPUS_NOT_ISOLATED = Code(
+    "gpus_not_isolated", "warning", "A pod that asks for no GPU can take them all through `NVIDIA_VISIBLE_DEVICES`."
+)
+ISOLATION_UNCHECKED = Code("isolation_unchecked", "warning", "The pod that asks for no GPU could not be run.")

@@ -7,10 +7,12 @@ devices that NVIDIA's legacy hook added later, and it drops those that have no l
 from __future__ import annotations
 
 import json
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 from .._host import Host
+from .._value_tree import get
 
 _STATE_DIRECTORIES = (
     "/run/containerd",
@@ -19,14 +21,12 @@ _STATE_DIRECTORIES = (
     "/var/snap/microk8s/common/run/containerd",
     "/run/docker/containerd/daemon",
 )
-# Where the bundles are, and the annotations with a pod's namespace and name.
-_CONTAINERD_POD = ("io.kubernetes.cri.sandbox-namespace", "io.kubernetes.cri.sandbox-name")
+# Where the bundles are, and how the annotations with a pod's namespace, name and UID begin.
+_CONTAINERD_POD = "io.kubernetes.cri.sandbox-"
+_POD_KEYS = ("namespace", "name", "uid")
 _BUNDLES = {
     **{f"{each}/io.containerd.runtime.v2.task/*/*/config.json": _CONTAINERD_POD for each in _STATE_DIRECTORIES},
-    "/run/containers/storage/overlay-containers/*/userdata/config.json": (
-        "io.kubernetes.pod.namespace",
-        "io.kubernetes.pod.name",
-    ),
+    "/run/containers/storage/overlay-containers/*/userdata/config.json": "io.kubernetes.pod.",
 }
 
 
@@ -37,29 +37,44 @@ class GpuContainer:
     pod: str | None
     # Why a reload would cut it off, if it would.
     cause: str | None
+    pod_uid: str | None = None
+    # All that the toolkit means by privileged.
+    has_sys_admin: bool = False
 
     def __str__(self) -> str:
         return f"pod {self.pod}" if self.pod else f"container {self.container_id[:12]}"
 
 
 def find_gpu_containers(host: Host) -> list[GpuContainer]:
-    found = []
-    for pattern, keys in _BUNDLES.items():
+    return [
+        GpuContainer(
+            container_id=file.replace("/userdata/", "/").split("/")[-2],
+            pod=pod,
+            cause=_cause(host, spec),
+            pod_uid=uid,
+            has_sys_admin="CAP_SYS_ADMIN" in (get(spec, "process.capabilities.bounding") or []),
+        )
+        for file, spec, pod, uid in _bundles(host, containing="nvidia")
+        if _has_gpus(spec)
+    ]
+
+
+def running_pods(host: Host) -> dict[str, str]:
+    """Names by UID. A pod whose container waits for its restart still has its sandbox."""
+    return {uid: pod for _, _, pod, uid in _bundles(host) if pod and uid}
+
+
+def _bundles(host: Host, containing: str = "") -> Iterator[tuple[str, dict[str, Any], str | None, str | None]]:
+    """Each one's path and spec, and its pod's name and UID."""
+    for pattern, prefix in _BUNDLES.items():
         for file in host.glob(pattern):
-            spec = _gpu_bundle(host.read(file) or "")
-            if _has_gpus(spec):
-                notes = spec.get("annotations") or {}
-                namespace, name = map(notes.get, keys)
-                container_id = file.replace("/userdata/", "/").split("/")[-2]
-                found.append(GpuContainer(container_id, f"{namespace}/{name}" if name else None, _cause(host, spec)))
-    return found
-
-
-def _gpu_bundle(text: str) -> dict[str, Any]:
-    try:
-        return dict(json.loads(text)) if "nvidia" in text else {}
-    except ValueError:  # Still being written.
-        return {}
+            text = host.read(file) or ""
+            try:
+                spec = dict(json.loads(text)) if containing in text else {}
+            except ValueError:  # Still being written.
+                continue
+            namespace, name, uid = ((spec.get("annotations") or {}).get(prefix + key) for key in _POD_KEYS)
+            yield file, spec, f"{namespace}/{name}" if name else None, uid
 
 
 def _is_privileged(spec: dict[str, Any]) -> bool:

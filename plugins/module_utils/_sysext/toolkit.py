@@ -7,13 +7,13 @@ from dataclasses import dataclass
 
 from .._containerd.tree import ConfigFile
 from .._host import Host
+from .._toolkit import CONFIG, installed_version
 from .images import RELEASES
 
 COMPONENT = "nvidia-container-toolkit"
 ACTIVATION = f"{COMPONENT}-activate"
 ACTIVATION_LINK = f"/etc/systemd/system/multi-user.target.wants/{ACTIVATION}.service"
 HANDLER_DROP_INS = "/usr/share/bluefin/containerd/conf.d/*.toml"
-RUNTIME_CONFIG = "/etc/nvidia-container-runtime/config.toml"
 # The second is the one from Flatcar's bakery.
 _NAMES = (COMPONENT, "nvidia-runtime", "nvidia_runtime")
 _STAGED = f"/var/lib/{COMPONENT}/{COMPONENT}.raw"
@@ -44,14 +44,14 @@ def observe_toolkit_extension(host: Host) -> ToolkitExtension:
     config = ConfigFile("", host.read("/etc/containerd/config.toml") or "")
     return ToolkitExtension(
         merged=merged,
-        merged_version=_version_in(host.run(["nvidia-ctk", "--version"]).stdout) if merged else None,
+        merged_version=installed_version(host) if merged else None,
         staged=host.exists(_STAGED),
         staged_version=_version_in(host.readlink(_STAGED) or ""),
         activates_at_boot=host.readlink(ACTIVATION_LINK) is not None,
         provisioned=any(entry.removesuffix(".raw") == merged for entry in lasting),
         ships_handler=any("nvidia" in path for path in host.glob(HANDLER_DROP_INS)),
         restart_adds_import=host.exists(_IMPORT_BACKFILL) and config.setting("imports") is None,
-        runtime_config=host.read(RUNTIME_CONFIG),
+        runtime_config=host.read(CONFIG),
     )
 
 

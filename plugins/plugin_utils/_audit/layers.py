@@ -32,13 +32,14 @@ def judge(host: str, examined: Examined, surroundings: Surroundings | None) -> t
     """The Node, and the layers in order."""
     node, layers = _judge_function(host, examined, surroundings)
     driver, runtime, allocator, scheduling = layers
-    of_operator = []
+    of_operator, access = [], []
     if surroundings and node:
         cluster = surroundings.around(node.boot_id, node.machine_id)
         of_operator = security.of_operator(surroundings.advisories, cluster, node)
+        access = security.of_device_access(examined.member, cluster)
     return node, [
         _with_differences(driver, examined.unpatched_driver),
-        _with_differences(runtime, examined.unpatched_toolkit),
+        _with_differences(runtime, examined.unpatched_toolkit + access),
         _with_differences(allocator, of_operator),
         scheduling,
     ]

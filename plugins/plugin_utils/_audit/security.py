@@ -12,6 +12,7 @@ from ...module_utils._findings import Finding, Refusal
 from ...module_utils._kernel import natural_order
 from ...module_utils._packages.kernel_holds import needs_held_kernel
 from .._advisories import DRIVER, OPERATOR, TOOLKIT, Advisories
+from .._handoff import isolation
 from .._handoff import member as owners
 from .._handoff.member import Member
 from .._handoff.serving import operator_versions
@@ -60,6 +61,14 @@ def of_operator(table: Advisories, cluster: Cluster, node: KubeNode) -> list[Fin
         if toolkit and not (operator and set(toolkit.cves) <= set(operator.cves)):
             return [*findings, toolkit.finding("Raise or remove toolkit.version in the operator's values.")]
     return findings
+
+
+def of_device_access(member: Member, cluster: Cluster) -> list[Finding]:
+    """A host may keep a config from before its migration, which the operator's toolkit does not read."""
+    policy = cluster.policy
+    is_operators = member.toolkit == owners.OPERATOR and policy is not None and not policy.nri
+    is_open = isolation.is_open(member) or (is_operators and policy is not None and not policy.strict_devices)
+    return [isolation.still_open()] if is_open and member.runs_containers and member.runtime.nvidia_handlers else []
 
 
 def _held_updates(draft: Draft) -> list[Finding]:

@@ -7,7 +7,7 @@ from dataclasses import replace
 from ...module_utils._codes import charts as codes
 from ...module_utils._findings import Finding, Refusal
 from ...module_utils._value_tree import Values, get, merge, plain, unique
-from . import operator, standalone
+from . import operator, standalone, toolkit
 from .catalogue import is_listed, unlisted_warnings
 from .defaults import NFD_KEY, gpu_node_tolerations, other_tolerations
 from .draft import Draft
@@ -45,10 +45,12 @@ def render(wanted: Wanted) -> Rendered:
     images = list_images(draft, values)
     if wanted.stack == OPERATOR:
         objects = plain(driver_objects(draft, values))
-        return Rendered(values, objects, images, operator.workload_runtime_class(draft, values), warnings)
+        runtime_class = operator.workload_runtime_class(draft, values)
+        return Rendered(values, objects, images, runtime_class, warnings, toolkit.needs_variable(draft, values))
     if wanted.stack == DEVICE_PLUGIN:
         runtime_class = standalone.workload_runtime_class(values)
-        return Rendered(values, [standalone.runtime_class_object()], images, runtime_class, warnings)
+        objects, needs_variable = [standalone.runtime_class_object()], standalone.needs_variable(values)
+        return Rendered(values, objects, images, runtime_class, warnings, needs_variable, standalone.by_mounts(values))
     return Rendered(values, [], images, warnings=warnings)
 
 

@@ -7,7 +7,7 @@ from typing import Any
 from ...module_utils._codes import charts as codes
 from ...module_utils._redact import redact
 from ...module_utils._toolkit import ACCEPT_UNPRIVILEGED
-from ...module_utils._value_tree import Values, get
+from ...module_utils._value_tree import Values, get, merge
 from .draft import Draft
 from .plugin_configs import plugin_configs
 from .sharing import check_sharing, derive_gfd, derive_sharing
@@ -42,7 +42,8 @@ def derive_device_plugin(draft: Draft) -> None:
     draft.fix("nvidiaDriverRoot", wanted.driver_root, _DRIVER_IS_THERE)
     _derive_list_strategy(draft)
     # The plugin asks for its own GPUs by the variable. The chart's securityContext would outrank the other switch.
-    if wanted.strict_hosts and not (draft.user.get("securityContext") or draft.user.get("compatWithCPUManager")):
+    is_strict = wanted.strict_hosts or not _by_variable(merge(draft.values, draft.user))
+    if is_strict and not (draft.user.get("securityContext") or draft.user.get("compatWithCPUManager")):
         draft.set("securityContext.capabilities.add", ["SYS_ADMIN"])
     if wanted.mig_strategy:
         draft.fix("migStrategy", wanted.mig_strategy, "the nodes' resources are expected under that strategy")
@@ -87,6 +88,28 @@ def workload_runtime_class(values: Values) -> str | None:
     return None if all(each & set(_CDI_STRATEGIES) for each in _list_strategies(values)) else RUNTIME_CLASS
 
 
+def needs_variable(values: Values) -> str | None:
+    if _by_variable(values):
+        return "the device list strategy envvar"
+    return None if _has_sys_admin(values) else "the plugin itself, whose securityContext lacks SYS_ADMIN"
+
+
+def by_mounts(values: Values) -> bool:
+    return any("volume-mounts" in each for each in _list_strategies(values))
+
+
+def _by_variable(values: Values) -> bool:
+    return any("envvar" in each for each in _list_strategies(values))
+
+
+def _has_sys_admin(values: Values) -> bool:
+    """Without a securityContext, the chart makes a plugin for the CPU manager privileged."""
+    if not values.get("securityContext"):
+        return bool(values.get("compatWithCPUManager"))
+    added = get(values, "securityContext.capabilities.add") or []
+    return bool(get(values, "securityContext.privileged")) or any(name in added for name in ("SYS_ADMIN", "ALL"))
+
+
 def runtime_class_object() -> Values:
     return {
         "apiVersion": "node.k8s.io/v1",
@@ -118,9 +141,7 @@ def _check_strict_devices(draft: Draft, values: Values) -> None:
             f"{cause}, so under the strategy envvar an unprivileged pod would get none of the GPUs that it is given.",
             "Set operator_handoff_device_list_strategy to cdi-cri, or to volume-mounts where the runtime has no CDI.",
         )
-    added = get(values, "securityContext.capabilities.add") or []
-    is_admin = get(values, "securityContext.privileged") or any(name in added for name in ("SYS_ADMIN", "ALL"))
-    if values.get("securityContext") and not is_admin:
+    if not _has_sys_admin(values):
         draft.refuse(
             codes.VALUES_CONFLICT,
             f"{cause}, so with your securityContext the plugin itself would find no GPU.",
@@ -129,12 +150,12 @@ def _check_strict_devices(draft: Draft, values: Values) -> None:
 
 
 def _derive_list_strategy(draft: Draft) -> None:
-    """envvar is also the plugin's own default, so leaving it out lets the user's configs choose."""
+    """Leaving it out lets the user's configs choose. envvar is also the plugin's own default."""
     strategy, own = draft.wanted.device_list_strategy, plugin_configs(DEVICE_PLUGIN, draft.user)
-    if strategy != "envvar":
+    if strategy not in (None, "envvar"):
         draft.ask("deviceListStrategy", strategy, "device_list_strategy")
     elif not (own.is_external or any(get(own.parsed(name), _LIST_FLAG) for name in own.texts)):
-        draft.set("deviceListStrategy", strategy)
+        draft.set("deviceListStrategy", strategy or draft.wanted.default_list_strategy)
 
 
 def _check_outranked_flags(draft: Draft, values: Values) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from ...module_utils._codes import charts as codes
+from ...module_utils._shown_values import ACCEPT_VARIABLE
 from ...module_utils._value_tree import Values, environment, get
 from .draft import Draft
 
@@ -29,7 +30,22 @@ def derive_toolkit(draft: Draft) -> None:
             draft.refuse(codes.CHART_FEATURE_MISSING, message, "Use chart 25.10 or later.")
     elif toolkit.config_source:
         variables["RUNTIME_CONFIG_SOURCE"] = f"file={toolkit.config_source}"
+    if draft.wanted.strict_toolkit and not needs_variable(draft, draft.user):
+        variables[ACCEPT_VARIABLE] = "false"
     draft.set("toolkit.env", [{"name": name, "value": value} for name, value in variables.items()])
+
+
+def needs_variable(draft: Draft, values: Values) -> str | None:
+    """All of the operator's own pods that use GPUs are privileged."""
+    if draft.gpu_cluster:
+        return None
+    if draft.version < (25, 10):
+        return "the device plugin of an operator before 25.10"
+    strategy = str(environment(values, "devicePlugin.env").get("DEVICE_LIST_STRATEGY", "cdi"))
+    if not all(name.startswith("cdi") for name in strategy.split(",")):
+        return "DEVICE_LIST_STRATEGY in devicePlugin.env"
+    is_open = str(environment(values, "toolkit.env").get(ACCEPT_VARIABLE, "false")).lower() not in _FALSE
+    return f"{ACCEPT_VARIABLE} in toolkit.env" if is_open else None
 
 
 def check_toolkit(draft: Draft, values: Values) -> None:

@@ -93,8 +93,12 @@ class Wanted:
     kubelet_root: str | None = None
     # For the standalone charts.
     driver_root: str = "/"
-    device_list_strategy: str = "envvar"
-    # Those whose toolkit ignores NVIDIA_VISIBLE_DEVICES in containers without SYS_ADMIN.
+    # The one that a variable asks for, and the one that fits the nodes.
+    device_list_strategy: str | None = None
+    default_list_strategy: str = "envvar"
+    # Whether the operator's toolkit may ignore NVIDIA_VISIBLE_DEVICES in containers without SYS_ADMIN.
+    strict_toolkit: bool = False
+    # Those whose own toolkit does.
     strict_hosts: tuple[str, ...] = ()
     # Replaces each image's registry host; the rest of its path stays.
     registry: str | None = None
@@ -118,3 +122,7 @@ class Rendered:
     # The runtimeClassName without which a pod gets no GPU; None where the runtime's own CDI support injects it.
     runtime_class: str | None = None
     warnings: list[Finding] = field(default_factory=list)
+    # What in these values relies on NVIDIA_VISIBLE_DEVICES in unprivileged containers, in words.
+    needs_variable: str | None = None
+    # Whether some pods get their GPUs as volume mounts.
+    by_mounts: bool = False

@@ -17,7 +17,7 @@ from .._charts.plugin_configs import plugin_configs
 from .._charts.render import render
 from .._charts.wanted import OPERATOR, Rendered, Sharing, Wanted
 from .._extras.alerts import METRICS_CSV
-from . import layers, partitions
+from . import isolation, layers, partitions
 from .installation import Installation, refuse_doubling
 from .labels import SHARING, is_for_vms, is_gpu_node, sharing_of
 from .member import Member, Placed, hosts_of, place
@@ -66,6 +66,7 @@ def decide(
     layouts = partitions.resolve_layouts(fleet, wish, allocator)
     kept = partitions.layouts_to_keep(unread, wish, allocator)
     profiles = {**partitions.profiles_by_host(fleet, layouts), **partitions.profiles_by_node(unread)}
+    stays_open = isolation.operators_obstacle(fleet, unread, cluster, wish)
     wanted = Wanted(
         stack=wish.stack,
         chart_version=version,
@@ -87,6 +88,8 @@ def decide(
         controller_tolerations=controller_tolerations(fleet, cluster, wish),
         kubelet_root=kubelet_root(fleet, allocator),
         device_list_strategy=wish.device_list_strategy,
+        default_list_strategy=isolation.list_strategy(fleet, unread, cluster, wish),
+        strict_toolkit=stays_open is None,
         strict_hosts=tuple(placed.host for placed in fleet if placed.member.strict_devices),
         registry=wish.registry,
         pull_secrets=wish.pull_secrets,
@@ -101,6 +104,12 @@ def decide(
     rendered = render(wanted)
     _refuse_lost_vms(unread, cluster, rendered)
     findings += rendered.warnings
+    if rendered.needs_variable and any(
+        each.member.runs_containers and not each.member.strict_devices for each in fleet
+    ):
+        findings.append(isolation.kept_open(rendered.needs_variable))
+    elif stays_open and wanted.toolkit:
+        findings.append(stays_open)
     needs_cdi = wish.stack == OPERATOR and rendered.runtime_class is None
     tolerations = stack_tolerations(wanted, rendered.values)
     for placed in fleet:

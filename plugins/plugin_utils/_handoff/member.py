@@ -16,6 +16,7 @@ from ...module_utils._findings import Finding, Refusal
 from ...module_utils._node import System
 from ...module_utils._paths import IN_MAINTENANCE
 from ...module_utils._runtime.kubelet import DEFAULT_ROOT
+from ...module_utils._runtime.variable_users import VariableUsers
 from ...module_utils._toolkit import OPERATOR_DIRECTORY
 from .._charts.wanted import Sharing
 from .._plan.draft import Draft
@@ -45,6 +46,8 @@ class RuntimeFacts:
     handler_fault: Finding | None = None
     # The handlers that run NVIDIA's runtime.
     nvidia_handlers: list[str] = field(default_factory=list)
+    # Whether CDI could be turned on.
+    supports_cdi: bool = True
 
 
 @dataclass(frozen=True)
@@ -76,6 +79,10 @@ class Member:
     hook_fault: Finding | None = None
     read_only_usr_local: bool = False
     evict_jobs: bool = False
+    accepts_mounts: bool = False
+    # Whether the user wants the host's toolkit to honour that variable in every container.
+    keeps_open: bool = False
+    variable_users: VariableUsers = field(default_factory=VariableUsers)
 
     @property
     def runs_containers(self) -> bool:
@@ -128,6 +135,7 @@ def describe_member(draft: Draft, stack: StackSettings, wish: NodeSettings) -> M
             nvidia_handlers=[name for name, each in loaded.handlers.items() if "nvidia" in each.binary]
             if loaded
             else [],
+            supports_cdi=loaded is None or loaded.cdi_enabled is not None,
         ),
         mig_layout=wish.mig_layout,
         sharing=None if wish.sharing == "none" else Sharing(wish.sharing, wish.sharing_replicas),
@@ -135,6 +143,9 @@ def describe_member(draft: Draft, stack: StackSettings, wish: NodeSettings) -> M
         cuda_version=wish.cuda_version,
         allow_restart=draft.settings.gpufleet.allow_restart,
         strict_devices=node.toolkit.strict_devices,
+        accepts_mounts=node.toolkit.accepts_mounts,
+        keeps_open=draft.sysext is not None and draft.settings.sysext_guard.strict_devices is False,
+        variable_users=node.variable_users,
         hook_fault=hook_fault(node, host_toolkit=bool(host_toolkit and not operator_toolkit)),
         evict_jobs=draft.settings.node_maintenance.evict_jobs,
         read_only_usr_local=node.cdi_hooks.read_only,

@@ -6,12 +6,15 @@ from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
+from ...module_utils._cluster import marks
+from ...module_utils._cluster.snapshot import Cluster
 from ...module_utils._codes import handoff as codes
 from ...module_utils._codes import node as node_codes
 from ...module_utils._findings import Finding
-from . import labels, layers, node_change, partitions
+from .._summary import abridge
+from . import isolation, labels, layers, node_change, partitions
 from .decide import Decision, for_host
-from .member import Placed
+from .member import HOST, Placed
 from .node_change import Change
 from .serving import mig_failure
 
@@ -26,11 +29,19 @@ class Turn:
     mig: dict[str, int] | None = None
     # The DaemonSets whose pods here must start afresh before the change.
     restart: list[str] = field(default_factory=list)
+    # Whether the host's toolkit then stops honouring NVIDIA_VISIBLE_DEVICES.
+    closes: bool = False
 
 
 class NodePlan:
     def __init__(
-        self, decision: Decision, taints: Sequence[labels.Taint], command_with: Callable[[str], str], *, released: bool
+        self,
+        decision: Decision,
+        cluster: Cluster,
+        taints: Sequence[labels.Taint],
+        command_with: Callable[[str], str],
+        *,
+        released: bool,
     ) -> None:
         """`released` says that the chart has the wanted values: a sharing label must not arrive before its config."""
         self._decision, self._taints, self._command_with = decision, taints, command_with
@@ -39,10 +50,15 @@ class NodePlan:
         self.changes: dict[str, dict[str, Any]] = {}
         self.adoptions: list[str] = []
         self.turns: dict[str, Turn] = {}
+        # Hosts whose toolkit must accept volume mounts before the release, and those that it is closed on at once.
+        self.mounting: list[str] = []
+        self.closing: list[str] = []
         for placed in decision.fleet:
             self._plan_now(placed, released=released)
             if not node_change.is_fenced_by_user(placed.node):
                 self._plan_later(placed)
+            plugin_stays = released or marks.STANDALONE in placed.node.labels
+            self._plan_isolation(placed, isolation.old_plugin(cluster, placed.node) if plugin_stays else None)
 
     def _change(self, placed: Placed, *, share: bool, admit: bool = False) -> Change:
         return node_change.plan_change(placed, self._decision.wanted, self._taints, share=share, admit=admit)
@@ -84,6 +100,31 @@ class NodePlan:
         if drained:
             self.turns.setdefault(placed.host, drained)
             self.lines.append(f"In its turn, drained: change Node {name}: {Change(drained.change['labels'])}")
+
+    def _plan_isolation(self, placed: Placed, old_plugin: Finding | None) -> None:
+        member, rendered, host = placed.member, self._decision.rendered, placed.host
+        if rendered.by_mounts and member.toolkit == HOST and member.runs_containers and not member.accepts_mounts:
+            self.mounting.append(host)
+            self.lines.append(f"Have the toolkit of {host} accept GPUs as volume mounts")
+        lacks_cdi = not (rendered.by_mounts or member.runtime.cdi_enabled)
+        if rendered.needs_variable or lacks_cdi or not isolation.is_open(member):
+            return
+        users, line = member.variable_users, f"keep pods that ask for no GPU from the GPUs of {host}"
+        in_use = f"It is in use by {abridge(users.names)}."
+        if old_plugin:
+            self._warn(placed, old_plugin)
+        elif not users.names:
+            self.closing.append(host)
+            self.lines.append(f"After the release: {line}")
+        elif users.outside_kubernetes:
+            self._warn(placed, isolation.open_finding("Stop those outside Kubernetes, and run again.", in_use))
+        elif not member.allow_restart:
+            remedy = f"To drain the node and close it, run: {self._command_with('gpufleet_allow_restart')}"
+            self._warn(placed, isolation.open_finding(remedy, in_use))
+        else:
+            turn = self.turns.get(host) or Turn(placed.node.name, asdict(Change()), drain=True)
+            self.turns[host] = replace(turn, closes=True)
+            self.lines.append(f"In its turn, drained: {line}")
 
     def _drained_turn(self, placed: Placed) -> Turn | None:
         layout, gpus = self._decision.layouts.get(placed.host), len(placed.member.device_ids)

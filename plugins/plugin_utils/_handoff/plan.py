@@ -19,7 +19,7 @@ from ...module_utils._findings import Finding, Refusal
 from .._charts.catalogue import check_upgrade
 from .._charts.wanted import DEVICE_PLUGIN
 from .._summary import abridge
-from . import cdi_hook, labels
+from . import cdi_hook, isolation, labels
 from .decide import Decision, decide
 from .files import image_list, output_files
 from .inquiry import ClusterAccess
@@ -70,6 +70,10 @@ class Plan:
     adoptions: list[str] = field(default_factory=list)
     # By host.
     turns: dict[str, Turn] = field(default_factory=dict)
+    # Hosts, as in NodePlan. `isolating` has the Node of each that is to be closed, at once or drained.
+    mounting: list[str] = field(default_factory=list)
+    closing: list[str] = field(default_factory=list)
+    isolating: dict[str, str] = field(default_factory=dict)
     # Whether a Node leaves a sharing config or its VMs, whose settings may then go from the values.
     retires_settings: bool = False
     files: dict[str, str] = field(default_factory=dict)
@@ -178,7 +182,7 @@ def plan_handoff(request: Request, access: ClusterAccess) -> tuple[Plan, Deliver
     _plan_rolls(plan, rolls, request, access)
     if plan.held_back:
         return plan, None
-    _plan_nodes(plan, decision, request, released=not preview["changed"])
+    _plan_nodes(plan, decision, cluster, request, released=not preview["changed"])
     _fence_unknown_nodes(plan, unknown_nodes(request.members, cluster, decision.wanted), cluster)
     access.require_rights(
         needed_rights(
@@ -256,6 +260,7 @@ def _plan_files(
         message = f"Applying these values restarts the container runtime of {hosts_of(restarted)}, all at once."
         remedy = f"To go one by one, label them {labels.OPERANDS}=false first, and remove that in turns."
         plan.findings.append(node_codes.RESTART_PENDING.finding(message, remedy))
+    plan.findings += isolation.by_hand(decision.fleet, decision.rendered)
     rolls = RollPlan(decision, cluster, None, changes=True)
     plan.findings += rolls.warnings_for_files(access)
     hook = cdi_hook.handoff_hook(decision, cluster)
@@ -309,11 +314,14 @@ def _lost_by_adoption(release: Release, decision: Decision) -> list[Finding]:
     return [warning] if lost else []
 
 
-def _plan_nodes(plan: Plan, decision: Decision, request: Request, *, released: bool) -> None:
-    nodes = NodePlan(decision, request.wish.taints, request.command_with, released=released)
+def _plan_nodes(plan: Plan, decision: Decision, cluster: Cluster, request: Request, *, released: bool) -> None:
+    nodes = NodePlan(decision, cluster, request.wish.taints, request.command_with, released=released)
     plan.lines += nodes.lines
     plan.findings += nodes.findings
     plan.changes, plan.adoptions, plan.turns = nodes.changes, nodes.adoptions, nodes.turns
+    plan.mounting, plan.closing = nodes.mounting, nodes.closing
+    closed = {*nodes.closing, *(host for host, turn in nodes.turns.items() if turn.closes)}
+    plan.isolating = {placed.host: placed.node.name for placed in decision.fleet if placed.host in closed}
     plan.retires_settings = any(labels.WORKLOAD in turn.change["labels"] for turn in plan.turns.values()) or any(
         labels.sharing_of(placed.node) and placed.node.labels[labels.SHARING] != wanted_sharing(placed)
         for placed in decision.fleet

@@ -12,15 +12,16 @@ from ...module_utils._findings import Finding
 from ...module_utils._kernel import natural_order
 from ...module_utils._runtime.found import CRIO
 from .._summary import align
-from . import labels, partitions, serving
+from . import isolation, labels, partitions, serving
 from .driver_upgrade import goes_on, upgrade_fault
 from .inquiry import ClusterAccess
 from .layers import cdi_disabled, class_mismatch, missing_handler
 from .member import HOST, OPERATOR, Member, Placed, place
 from .settings import StackSettings, VerifySettings
-from .trial import Subject, is_busy, pod_faults
+from .trial import Subject, is_busy, isolation_faults, pod_faults
 
 _BUSY_PAUSE = 10
+_BESIDE = (codes.GPUS_NOT_ISOLATED.name, codes.ISOLATION_UNCHECKED.name)
 
 
 def pending_faults(members: Mapping[str, Member], cluster: Cluster, *, reads_again: bool = False) -> list[Finding]:
@@ -50,6 +51,7 @@ def prove(
     *,
     run_pods: bool,
     seen: Cluster | None = None,
+    checks_isolation: bool = False,
 ) -> dict[str, Finding | None]:
     """By GPU host, its first fault. `seen` is the cluster as a wait has just left it."""
     cluster = seen or access.cluster().indexed()
@@ -68,7 +70,23 @@ def prove(
     if sound and run_pods:
         subjects = {placed.host: Subject(placed.node, placed.member.driver_version) for placed in sound}
         faults.update(pod_faults(subjects, cluster, access, stack, wish))
+        if checks_isolation:
+            guarded = {
+                each.host: subjects[each.host] for each in sound if not (faults[each.host] or each.member.keeps_open)
+            }
+            leaks = isolation_faults(guarded, cluster, access, stack, wish)
+            faults.update({each.host: _leak(each, cluster, leaks[each.host]) for each in sound if each.host in leaks})
     return {host: fault or upgrades.get(host) for host, fault in faults.items()}
+
+
+def _leak(placed: Placed, cluster: Cluster, fault: Finding) -> Finding:
+    """A node that is yet to be closed serves its pods. One that is set to be closed, and is not, has a fault."""
+    member, policy = placed.member, cluster.policy
+    is_closed = member.strict_devices if member.toolkit == HOST else policy is not None and policy.strict_devices
+    if not is_closed or fault.code != codes.GPUS_NOT_ISOLATED.name:
+        return fault
+    remedy = "Look for another toolkit or config behind RuntimeClass nvidia, or a webhook that adds SYS_ADMIN."
+    return replace(isolation.open_finding(remedy, "The toolkit is set to prevent that."), severity="error")
 
 
 def once_free(attempt: Callable[[], Finding | None], seconds: int, say: Callable[[str], None]) -> Finding | None:
@@ -91,6 +109,7 @@ def proof_table(
         elif member.has_cards or fault:
             sound = "a pod used a GPU" if ran_pods else "sound; check mode runs no pod"
             result = fault.code if fault else sound if host in faults else "passed over: its GPUs go to VMs"
+            result = f"{sound}; {result}" if fault and fault.code in _BESIDE and fault.severity != "error" else result
             result = f"not checked: {result}" if is_busy(fault) else result
             rows.append([host, str(len(member.device_ids)), member.driver_version or "-", result])
     return align(rows)

@@ -55,7 +55,9 @@ class StackSettings:
     driver_module_type: str = setting(read.one_of("auto", "open", "proprietary"), "auto")
     driver_precompiled: bool = setting(read.boolean, False)
     mig_strategy: str | None = setting(read.one_of("single", "mixed"), None)
-    device_list_strategy: str = setting(read.one_of("envvar", "volume-mounts", "cdi-annotations", "cdi-cri"), "envvar")
+    device_list_strategy: str | None = setting(
+        read.one_of("envvar", "volume-mounts", "cdi-annotations", "cdi-cri"), None
+    )
     taints: tuple[dict[str, str], ...] = setting(kubernetes.taints, ())
     tolerated_taints: tuple[dict[str, str], ...] = setting(kubernetes.tolerated_taints, ())
     registry: str | None = setting(read.registry, None)

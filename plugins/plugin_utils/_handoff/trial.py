@@ -11,7 +11,7 @@ from ...module_utils._cluster.snapshot import Cluster, KubeNode
 from ...module_utils._cluster.trial_pods import LIMITS, Outcome
 from ...module_utils._codes import handoff as codes
 from ...module_utils._findings import Finding
-from . import serving
+from . import isolation, serving
 from .inquiry import ClusterAccess
 from .settings import StackSettings, VerifySettings
 
@@ -20,6 +20,9 @@ Object = dict[str, Any]
 _SAMPLE_REGISTRY, _SAMPLE = "nvcr.io", "nvidia/k8s/cuda-sample:vectoradd-cuda12.5.0"
 # The driver branches of CUDA 12 that are older than the sample's.
 _OLDER_CUDA_12 = range(525, 555)
+_HAS_GPUS = 3
+# It also fails if its image did not ask for GPUs, since it would then prove nothing.
+_LOOK_FOR_GPUS = f'ls /dev/nvidia[0-9]* 2>/dev/null && exit {_HAS_GPUS}; test -n "$NVIDIA_VISIBLE_DEVICES"'
 _DRA = "resource.k8s.io"
 _DRA_VERSIONS = ("v1", "v1beta2", "v1beta1")
 # What the restricted Pod Security level asks for, so that any namespace takes it.
@@ -121,6 +124,36 @@ def pod_faults(
     outcomes = run.outcomes(access, dry_run=dry_run)
     faults = {key: _fault(outcomes.get(key), wish) for key in (outcomes if dry_run else subjects)}
     return {key: fault for key, fault in faults.items() if fault}
+
+
+def isolation_faults(
+    subjects: Mapping[str, Subject], cluster: Cluster, access: ClusterAccess, stack: StackSettings, wish: VerifySettings
+) -> dict[str, Finding]:
+    """By key, the nodes on which a pod that asks for no GPU gets one, or could not be run."""
+    run = Run("isolation", wish.verify_namespace, wish.verify_pod_timeout)
+    # The sample has the variable in its image, as all of CUDA's have, where no admission policy sees it.
+    variables = {"NVIDIA_DISABLE_REQUIRE": "true", **({"NVIDIA_VISIBLE_DEVICES": "all"} if wish.verify_image else {})}
+    container = {
+        "name": "no-gpu",
+        "image": verify_image(stack, wish)[1],
+        "command": ["sh", "-c", _LOOK_FOR_GPUS],
+        "env": [{"name": name, "value": value} for name, value in variables.items()],
+        "resources": small(),
+    }
+    runtime = {"runtimeClassName": "nvidia"} if "nvidia" in cluster.runtime_classes else {}
+    for key, subject in subjects.items():
+        run.add_pod(key, [container], stack.pull_secrets, nodeName=subject.node.name, **runtime)
+    outcomes, faults = run.outcomes(access), {}
+    for key in subjects:
+        outcome = outcomes.get(key) or Outcome("failed", "Something deleted it.")
+        if outcome.exit_code == _HAS_GPUS:
+            faults[key] = isolation.still_open()
+        elif outcome.result != "passed" and "no runtime for" not in outcome.detail:
+            faults[key] = codes.ISOLATION_UNCHECKED.finding(
+                f"Not checked whether a pod that asks for no GPU gets none. {outcome.detail}",
+                "That pod needs `sh` in operator_handoff_verify_image, and may set NVIDIA_VISIBLE_DEVICES.",
+            )
+    return faults
 
 
 def tested_resource(node: KubeNode) -> str:

@@ -107,6 +107,7 @@ def for_running_operator(
         namespace=found.main.namespace if found.main else "",
         driver=_driver_for(fleet, cluster, policy, wish),
         toolkit=layers.operator_toolkit(fleet, wish, DEVICE_PLUGIN),
+        strict_toolkit=_allocates_by_cdi(cluster, policy) and all(each.member.runtime.supports_cdi for each in fleet),
         tolerations=tolerations_of(wish),
         registry=wish.registry,
         pull_secrets=wish.pull_secrets,
@@ -131,6 +132,14 @@ def for_running_operator(
         *not_applied(wish, values, policy, release.settings if release else {}),
     ]
     return Enablement(values, objects, policy.setup.updated(values), warnings)
+
+
+def _allocates_by_cdi(cluster: Cluster, policy: Policy) -> bool:
+    """A migrated node is drained, so only the operator's plugin may still depend on NVIDIA_VISIBLE_DEVICES."""
+    plugins = [each for each in cluster.components if each.role == snapshot.DEVICE_PLUGIN and each.is_operand]
+    return (
+        policy.cdi and bool(plugins) and all(each.uses_cdi and "envvar" not in each.list_strategy for each in plugins)
+    )
 
 
 def _driver_for(fleet: list[Placed], cluster: Cluster, policy: Policy, wish: StackSettings) -> OperatorDriver | None:

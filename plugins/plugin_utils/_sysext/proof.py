@@ -5,7 +5,6 @@ from __future__ import annotations
 from ...module_utils._findings import Finding
 from .._plan.draft import Draft
 from . import flavours
-from .devices import device_access
 from .health import cdi_fault
 
 
@@ -22,11 +21,9 @@ def notes(draft: Draft) -> list[Finding]:
     sysext = draft.sysext
     if sysext is None or not draft.node.pci.managed_gpus:
         return []
-    boots = [
+    return [
         flavours.driverless_boot(flavour, version, sysext)
         for flavour in sorted(sysext.merged_flavours)
         for version in ([] if sysext.diskless else [sysext.next_boot, *sysext.fallbacks])
         if not flavours.boots_with(draft.node, sysext, flavour, version)
     ]
-    undecided = sysext.toolkit.merged and draft.settings.sysext_guard.strict_devices is None
-    return boots + ([device_access(draft.node.toolkit)] if undecided else [])

@@ -20,7 +20,7 @@ operator_handoff_mig_layout: null
 operator_handoff_sharing: none
 operator_handoff_sharing_replicas: 2
 operator_handoff_workload: null
-operator_handoff_device_list_strategy: envvar
+operator_handoff_device_list_strategy:
 operator_handoff_taints: []
 operator_handoff_tolerated_taints: []
 operator_handoff_registry: null

@@ -98,10 +98,11 @@ argument_specs:
         description: Per host. V(container), or V(vm-passthrough) to give the GPUs to virtual machines. A change drains the node.
         type: str
       operator_handoff_device_list_strategy:
-        description: How the standalone plugin tells the runtime of a pod's GPUs.
+        description:
+          - How the standalone plugin tells the runtime of a pod's GPUs, V(cdi-cri), V(cdi-annotations), V(volume-mounts)
+            or V(envvar). Unset, CDI, and on containerd 1.6 volume mounts.
+          - Under V(envvar), a pod that asks for no GPU can take all of them.
         type: str
-        choices: [envvar, volume-mounts, cdi-annotations, cdi-cri]
-        default: envvar
       operator_handoff_taints:
         description: Taints that reserve the GPU nodes, each C(key=value:NoSchedule). The stack tolerates them.
         type: list

@@ -26,6 +26,11 @@
         __operator_handoff_repartitioned: >-
           {{ __operator_handoff_plan.turns.values() | rejectattr('mig', 'none') | map(attribute='node') | list }}
 
+- name: Keep pods that ask for no GPU from the GPUs
+  ansible.builtin.include_tasks: toolkit_switch.yml
+  vars: {__operator_handoff_closes: true}
+  when: inventory_hostname in __operator_handoff_plan.closing
+
 - name: Queue
   ansible.builtin.import_tasks: queue.yml
 

@@ -32,6 +32,11 @@
       gpufleet.nvidia.private_handoff_wait:
         turn: "{{ __operator_handoff_turn }}"
 
+- name: Keep pods that ask for no GPU from the GPUs
+  ansible.builtin.include_tasks: toolkit_switch.yml
+  vars: {__operator_handoff_closes: true}
+  when: __operator_handoff_turn.closes
+
 - name: Note that its turn is over
   ansible.builtin.set_fact: # noqa: var-naming[no-role-prefix]
     __node_converge_plan: "{{ __node_converge_plan | combine({'needs_turn': false}) }}"

@@ -87,8 +87,15 @@ def _mode(request: str) -> str:
 
 def _requested_devices(spec: dict[str, Any]) -> str:
     environment = dict(entry.partition("=")[::2] for entry in spec["process"].get("env", []))
+    switches = toolkit.switches()
+    mounted = [Path(each["destination"]) for each in spec.get("mounts", []) if each.get("source") == "/dev/null"]
+    names = [path.name for path in mounted if str(path.parent) == "/var/run/nvidia-container-devices"]
+    if names and switches.get("accept-nvidia-visible-devices-as-volume-mounts"):
+        return ",".join(names)
+    is_privileged = "CAP_SYS_ADMIN" in (spec["process"].get("capabilities", {}).get("bounding") or [])
+    is_heard = is_privileged or switches.get("accept-nvidia-visible-devices-envvar-when-unprivileged", True)
     request = environment.get("NVIDIA_VISIBLE_DEVICES", "")
-    return "" if request == "void" else request
+    return request if is_heard and request != "void" else ""
 
 
 def _option(arguments: list[str], name: str) -> str | None:

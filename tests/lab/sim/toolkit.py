@@ -48,8 +48,12 @@ def version() -> str:
     return ((_HOME if _IS_PRIVATE else Path("/usr/share/nvidia-container-toolkit")) / "version").read_text().strip()
 
 
+def switches() -> dict[str, Any]:
+    return tomllib.loads(CONFIG.read_text()) if CONFIG.exists() else {}
+
+
 def settings(section: str) -> dict[str, Any]:
-    return tomllib.loads(CONFIG.read_text()).get(section, {}) if CONFIG.exists() else {}
+    return switches().get(section, {})
 
 
 def discover(driver_root: str | None = None) -> Edits:

@@ -35,7 +35,9 @@ def install(driver_root: str) -> None:
     subprocess.run(["rm", "-rf", "--one-file-system", _HOME], check=True)
     settings = _HOME / toolkit.PRIVATE_CONFIG
     settings.parent.mkdir(parents=True, exist_ok=True)
-    settings.write_text(as_toml({"nvidia-container-cli": {"root": driver_root}}))
+    accepts = os.environ.get("ACCEPT_NVIDIA_VISIBLE_DEVICES_ENVVAR_WHEN_UNPRIVILEGED") != "false"
+    switch = {"accept-nvidia-visible-devices-envvar-when-unprivileged": accepts}
+    settings.write_text(as_toml({**switch, "nvidia-container-cli": {"root": driver_root}}))
     (_HOME / "version").write_text(os.environ["TOOLKIT_VERSION"])
     for program in ("nvidia-container-runtime", "nvidia-ctk"):
         shutil.copy(sys.argv[0], _HOME / program)

@@ -12,6 +12,7 @@ from . import cdi, plugin_config, wire
 from .containers import Container, Crash, Gpu, Steps
 from .wire import field
 
+_MOUNTS = "/var/run/nvidia-container-devices"
 _CDI_KIND = "k8s.device-plugin.nvidia.com/gpu"
 
 
@@ -92,6 +93,9 @@ class _Plugin:
             response = b""
             if "envvar" in self._config.list_strategy:
                 response += field(1, field(1, "NVIDIA_VISIBLE_DEVICES") + field(2, ",".join(uuids)))
+            if "volume-mounts" in self._config.list_strategy:
+                response += field(1, field(1, "NVIDIA_VISIBLE_DEVICES") + field(2, _MOUNTS))
+                response += field(2, *(field(1, f"{_MOUNTS}/{uuid}") + field(2, "/dev/null") for uuid in uuids))
             if "cdi" in self._config.list_strategy:
                 response += field(5, *(field(1, f"{_CDI_KIND}={uuid}") for uuid in uuids))
             answer += field(1, response)

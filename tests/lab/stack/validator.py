@@ -21,6 +21,7 @@ def _cuda(container: Container) -> Steps:
         "image": container.image,
         "command": ["vectorAdd"],
         "env": [{"name": "NVIDIA_VISIBLE_DEVICES", "value": "all"}],
+        "securityContext": {"privileged": True},
     }
     spec = container.pod["spec"]
     inherited = {key: spec[key] for key in ("nodeName", "runtimeClassName", "tolerations") if key in spec}

@@ -186,7 +186,7 @@ def standalone():
         ({"tolerated_taints": ["team=a:NoSchedule"]}, True),
         ({"values": {"podAnnotations": {"proxy": "http://me:hunter2@proxy.invalid"}}}, True),
         ({"values": {"gdsEnabled": True}}, False),
-        ({"device_list_strategy": "cdi-cri"}, False),
+        ({"device_list_strategy": "cdi-annotations"}, False),
         ({"registry": "mirror.example", "values": {"updateStrategy": {"type": "OnDelete"}}}, False),
     ],
 )

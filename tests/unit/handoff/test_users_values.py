@@ -47,7 +47,7 @@ def test_the_list_strategy_in_a_plugin_config_stays_in_force_also_on_a_sharing_n
 
 
 def test_the_list_strategy_is_left_to_a_config_map_of_the_users(fleet):
-    fleet.add("a")
+    fleet.add("a", strict_devices=False)
     fleet.plan(stack="device_plugin", values={"config": {"name": "own"}})
     assert "deviceListStrategy" not in fleet.values
 

@@ -51,9 +51,9 @@ def test_verify_names_the_first_broken_layer(working):
     assert described(working)[1].driver_fault.code == "sysext_flavour_conflict"
 
 
-def test_verify_tells_of_a_driverless_update_and_of_open_devices(working):
+def test_verify_tells_of_a_driverless_update(working):
     working.install_os(NEWER)
-    assert [note.code for note in notes(described(working)[0])] == ["sysext_boot_without_driver", "sysext_devices_open"]
+    assert [note.code for note in notes(described(working)[0])] == ["sysext_boot_without_driver"]
 
 
 def test_audit_runs_the_guard(working):

@@ -3,7 +3,8 @@ import tomllib
 import pytest
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._cri import CriStatus
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._findings import Refusal
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._sysext.toolkit import ACTIVATION_LINK, RUNTIME_CONFIG
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._sysext.toolkit import ACTIVATION_LINK
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._toolkit import CONFIG as RUNTIME_CONFIG
 
 from tests.support.planning import CONFIG, RUNC, codes, refusal, steps
 from tests.support.sysext import BOOTED, NEWER, OPEN_595, TOOLKIT
@@ -92,10 +93,10 @@ def test_a_missing_or_stale_cdi_spec_is_written_again(working):
     assert "/etc/cdi/mine.yaml names /gone" in refusal(working.plan(), "sysext_cdi_stale")
 
 
-def test_open_device_access_is_reported_with_the_cost_of_closing_it(working):
+def test_open_device_access_is_reported_with_what_closes_it(working):
     (finding,) = working.plan().findings
     assert (finding.code, finding.severity) == ("sysext_devices_open", "info")
-    assert "cuts off unprivileged pods" in finding.remedy
+    assert "handoff closes that" in finding.remedy
 
 
 @pytest.mark.parametrize("before", ["", f"# Ours\n{KEY} = true\n", '[nvidia-container-runtime]\nlog-level = "debug"\n'])

@@ -49,6 +49,15 @@ spec:
         - name: {{ .container }}
           image: {{ include "image" $ }}
           command: [{{ .program }}]
+          {{- if eq .program "idle" }}
+          securityContext: {privileged: true}
+          {{- else if $.Values.securityContext }}
+          securityContext: {{ toJson $.Values.securityContext }}
+          {{- else if eq .program "gpu-feature-discovery" }}
+          securityContext: {privileged: true}
+          {{- else if or (ne ($.Values.migStrategy | default "none") "none") (eq ($.Values.deviceListStrategy | default "") "volume-mounts") }}
+          securityContext: {capabilities: {add: [SYS_ADMIN]}}
+          {{- end }}
           env:
             {{- range $key, $value := $env }}
             {{- if $value }}

@@ -1,0 +1,101 @@
+"""Keep pods to their own GPUs: have the toolkits ignore NVIDIA_VISIBLE_DEVICES in unprivileged containers.
+
+The allocator must stop using the variable first, and then the pods that it has served must go.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from ...module_utils._cluster import snapshot
+from ...module_utils._cluster.snapshot import Cluster, KubeNode
+from ...module_utils._codes import handoff as codes
+from ...module_utils._findings import Finding
+from ...module_utils._toolkit import ACCEPT_UNPRIVILEGED
+from .._charts.wanted import Rendered
+from .._summary import abridge
+from . import labels
+from .layers import is_at_least
+from .member import HOST, OPERATOR, Member, Placed, hosts_of
+from .settings import StackSettings
+
+_VARIABLE, _MOUNTS = "envvar", "volume-mounts"
+
+
+def open_finding(remedy: str, why: str = "") -> Finding:
+    return codes.GPUS_NOT_ISOLATED.finding(
+        f"A pod that asks for no GPU can take all of them through NVIDIA_VISIBLE_DEVICES. {why}".strip(), remedy
+    )
+
+
+def still_open() -> Finding:
+    return open_finding("Run gpufleet.nvidia.handoff, which closes that or says what it waits for.")
+
+
+def kept_open(reason: str) -> Finding:
+    return open_finding("See docs/security.md for the settings that close it.", f"That is needed by {reason}.")
+
+
+def list_strategy(fleet: Sequence[Placed], unread: Sequence[KubeNode], cluster: Cluster, wish: StackSettings) -> str:
+    """For the standalone plugin. One that has left the variable stays as it is, whatever node joins."""
+    plugins = (each for each in cluster.components if each.role == snapshot.DEVICE_PLUGIN and not each.is_operand)
+    running = next((each.list_strategy for each in plugins), None)
+    if running and _VARIABLE not in running:
+        return running
+    runtimes = [placed.member.runtime for placed in fleet if placed.member.runs_containers]
+    if any(map(labels.is_gpu_node, unread)) or any(each.cdi_enabled is None for each in runtimes):
+        return _VARIABLE
+    if not all(each.cdi_enabled for each in runtimes):
+        # Where `site` is yet to turn CDI on, the better strategy is worth the wait.
+        may_mount = wish.delivery == "helm" or all(placed.member.accepts_mounts for placed in fleet)
+        return _MOUNTS if may_mount and not all(each.supports_cdi for each in runtimes) else _VARIABLE
+    is_new = all(is_at_least(each.version or "1.7.2", "1.7.2") for each in runtimes)
+    return "cdi-cri" if is_new and is_at_least(cluster.version, "1.29") else "cdi-annotations"
+
+
+def operators_obstacle(
+    fleet: Sequence[Placed], unread: Sequence[KubeNode], cluster: Cluster, wish: StackSettings
+) -> Finding | None:
+    """Why the operator's toolkit stays open for now. One setting serves all of its nodes, and restarts its pods."""
+    if cluster.policy and cluster.policy.strict_devices:
+        return None
+    served = [each for each in fleet if each.member.runs_containers and each.member.toolkit != HOST]
+    running = [each for each in served if each.member.toolkit == OPERATOR]
+    if old := [each for each in served if not each.member.runtime.supports_cdi]:
+        return open_finding("Upgrade it to containerd 1.7.", f"The runtime of {hosts_of(old)} has no CDI.")
+    if others := [node.name for node in unread if _has_operators_toolkit(node, cluster)]:
+        return open_finding("Run on all GPU hosts at once.", f"This run has not read Node {abridge(others)}.")
+    if pods := [name for each in running for name in each.member.variable_users.allocated]:
+        return open_finding(
+            "Run again once they have ended or been replaced.", f"Pod {abridge(pods)} still depends on it."
+        )
+    if wish.delivery == "helm" and not all(each.member.allow_restart for each in running):
+        return open_finding(
+            "Run again with gpufleet_allow_restart=true.", "Closing that restarts the operator's toolkit pods."
+        )
+    return None
+
+
+def _has_operators_toolkit(node: KubeNode, cluster: Cluster) -> bool:
+    return any("container-toolkit" in pod.app for pod in cluster.operands_on(node.name))
+
+
+def is_open(member: Member) -> bool:
+    """Of a host's own toolkit, unless the user has chosen so."""
+    return member.runs_containers and member.toolkit == HOST and not (member.strict_devices or member.keeps_open)
+
+
+def by_hand(fleet: Sequence[Placed], rendered: Rendered) -> list[Finding]:
+    """Delivery as files changes no host."""
+    hosts = [placed for placed in fleet if is_open(placed.member)]
+    if rendered.needs_variable or not hosts:
+        return []
+    remedy = f"Apply the values, drain each, and run `nvidia-ctk config -i --set {ACCEPT_UNPRIVILEGED}=false`."
+    return [open_finding(remedy, f"The toolkit of {hosts_of(hosts)} allows that.")]
+
+
+def old_plugin(cluster: Cluster, node: KubeNode) -> Finding | None:
+    pods = [pod.name for pod in cluster.operands_on(node.name) if pod.needs_variable]
+    if not pods:
+        return None
+    return open_finding("Run again once that pod is replaced.", f"Device plugin pod {pods[0]} still depends on it.")
