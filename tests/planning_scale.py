@@ -6,21 +6,21 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._cluster import marks
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._cluster.drain_check import Needs, outlooks
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._cluster.gpu_pods import GpuPod
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._cluster.losses import DrainRules
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._cluster.outlook import Needs, outlooks
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._cluster.snapshot import Operand, Policy
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.env_file import parse_env
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._containerd.tree import ConfigFile
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._env_file import parse_env
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._node import System
-from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._audit.merge import merge_reports
-from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._audit.report import build_report
-from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._audit.settings import AuditSettings
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._node.facts import System
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._audit.surroundings import Surroundings
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._containerd.document import Document
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._containerd.layout import Layout
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._handoff.proof import prove
-from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._handoff.settings import read_handoff_settings
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._reports.audit_json import build_report
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._reports.audit_merge import merge_reports
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._settings.audit import AuditSettings
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._settings.handoff import read_handoff_settings
 
 from tests.support import api_server
 from tests.support.audit import ServedFleet

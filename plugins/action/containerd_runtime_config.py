@@ -7,9 +7,9 @@ from typing import Any
 
 from ansible.plugins.action import ActionBase
 
+from ..module_utils._common.findings import Finding
 from ..module_utils._containerd.options import ARGUMENT_SPEC
-from ..module_utils._findings import Finding
-from ..plugin_utils._action import Task
+from ..plugin_utils._clients.task import Task
 from ..plugin_utils._containerd.converge import MODULE, Options, converge
 
 

@@ -8,18 +8,18 @@ from typing import Any
 from ansible.errors import AnsibleError
 from ansible.plugins.action import ActionBase
 
-from ..module_utils._codes.audit import HOST_UNREAD
-from ..module_utils._findings import Finding, Refusal
-from ..module_utils._redact import redact
-from ..plugin_utils._action import Task, refusing_lost_host
+from ..module_utils._common.codes.audit import HOST_UNREAD
+from ..module_utils._common.findings import Finding, Refusal
+from ..module_utils._common.redact import redact
 from ..plugin_utils._audit.host import examine
-from ..plugin_utils._audit.settings import ALL_VARIABLES, read_audit_settings
+from ..plugin_utils._clients.node import ModuleCrashed, ModuleInquiry
+from ..plugin_utils._clients.task import Task, refusing_lost_host
 from ..plugin_utils._handoff.member import describe_member
-from ..plugin_utils._handoff.settings import read_handoff_settings
-from ..plugin_utils._inquiry import ModuleCrashed, ModuleInquiry
-from ..plugin_utils._plan.draft import Draft
-from ..plugin_utils._plan.node import require_root
-from ..plugin_utils._settings import read_settings
+from ..plugin_utils._node_plan.builder import Draft
+from ..plugin_utils._node_plan.node import require_root
+from ..plugin_utils._settings.audit import ALL_VARIABLES, read_audit_settings
+from ..plugin_utils._settings.handoff import read_handoff_settings
+from ..plugin_utils._settings.node import read_settings
 
 
 class ActionModule(ActionBase):

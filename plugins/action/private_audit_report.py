@@ -12,25 +12,25 @@ from ansible.plugins.action import ActionBase
 
 from ..module_utils._cluster.gpu_pods import GpuPod
 from ..module_utils._cluster.snapshot import Cluster
-from ..module_utils._codes.audit import HOST_UNREAD
-from ..module_utils._codes.cluster import CLUSTER_UNREACHABLE
-from ..module_utils._findings import Finding, Refusal
-from ..plugin_utils._action import Task, refusing_lost_host
-from ..plugin_utils._advisories import Advisories
+from ..module_utils._common.codes.audit import HOST_UNREAD
+from ..module_utils._common.codes.cluster import CLUSTER_UNREACHABLE
+from ..module_utils._common.findings import Finding, Refusal
 from ..plugin_utils._audit.coverage import Inventory
-from ..plugin_utils._audit.files import is_merged_from, overwritten, read_reports, write_refusal, write_report
 from ..plugin_utils._audit.host import Examined
-from ..plugin_utils._audit.merge import merge_reports
-from ..plugin_utils._audit.report import build_report, failures, refused_report, with_finding
-from ..plugin_utils._audit.settings import OWN_VARIABLES, AuditSettings, read_audit_settings
-from ..plugin_utils._audit.stored import parse_report
 from ..plugin_utils._audit.surroundings import Surroundings
-from ..plugin_utils._audit.table import terminal_lines
-from ..plugin_utils._decode import decode
-from ..plugin_utils._handoff.inquiry import ClusterAccess
-from ..plugin_utils._inquiry import ModuleCrashed
-from ..plugin_utils._results import as_stats
-from ..plugin_utils._settings import FleetSettings, read_settings
+from ..plugin_utils._clients.cluster import ClusterAccess
+from ..plugin_utils._clients.decode import decode
+from ..plugin_utils._clients.node import ModuleCrashed
+from ..plugin_utils._clients.task import Task, refusing_lost_host
+from ..plugin_utils._reports.audit_files import is_merged_from, overwritten, read_reports, write_refusal, write_report
+from ..plugin_utils._reports.audit_json import build_report, failures, refused_report, with_finding
+from ..plugin_utils._reports.audit_merge import merge_reports
+from ..plugin_utils._reports.audit_stored import parse_report
+from ..plugin_utils._reports.audit_table import terminal_lines
+from ..plugin_utils._reports.results import as_stats
+from ..plugin_utils._settings.advisories import Advisories
+from ..plugin_utils._settings.audit import OWN_VARIABLES, AuditSettings, read_audit_settings
+from ..plugin_utils._settings.node import FleetSettings, read_settings
 
 # Where the role registers each host's observation.
 _OBSERVED = "__audit_host"

@@ -6,10 +6,10 @@ from typing import Any
 
 from ansible.plugins.action import ActionBase
 
-from ..plugin_utils._action import Task
 from ..plugin_utils._claims import Claims
-from ..plugin_utils._handoff.inquiry import ClusterAccess
-from ..plugin_utils._settings import VARIABLES, read_settings
+from ..plugin_utils._clients.cluster import ClusterAccess
+from ..plugin_utils._clients.task import Task
+from ..plugin_utils._settings.node import VARIABLES, read_settings
 
 
 class ActionModule(ActionBase):

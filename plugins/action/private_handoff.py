@@ -8,14 +8,14 @@ from typing import Any
 
 from ansible.plugins.action import ActionBase
 
-from ..module_utils._codes import node as codes
-from ..plugin_utils._action import Task
+from ..module_utils._common.codes import node as codes
 from ..plugin_utils._claims import Claims
+from ..plugin_utils._clients.output_files import update_files
+from ..plugin_utils._clients.task import Task
 from ..plugin_utils._handoff.plan import Delivery, Plan, Request, plan_handoff
 from ..plugin_utils._handoff.play import Play
-from ..plugin_utils._handoff.settings import ALL_VARIABLES
 from ..plugin_utils._handoff.waiting import Waiter
-from ..plugin_utils._output_files import update_files
+from ..plugin_utils._settings.handoff import ALL_VARIABLES
 
 
 class ActionModule(ActionBase):

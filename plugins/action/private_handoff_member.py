@@ -7,18 +7,18 @@ from typing import Any
 
 from ansible.plugins.action import ActionBase
 
-from ..plugin_utils._action import Task
+from ..plugin_utils._clients.node import ModuleInquiry
+from ..plugin_utils._clients.task import Task
 from ..plugin_utils._handoff.member import describe_member
-from ..plugin_utils._handoff.settings import ALL_VARIABLES, read_handoff_settings
-from ..plugin_utils._inquiry import ModuleInquiry
-from ..plugin_utils._plan.draft import Draft
-from ..plugin_utils._plan.driver import refuse_change_of_owner
-from ..plugin_utils._plan.gpu_count import lost_gpus
-from ..plugin_utils._plan.node import require_root
-from ..plugin_utils._plan.result import drained_turn
-from ..plugin_utils._settings import read_settings
-from ..plugin_utils._sysext.plan import refuse_other_owner
-from ..plugin_utils._sysext.proof import notes
+from ..plugin_utils._node_plan.builder import Draft
+from ..plugin_utils._node_plan.driver import refuse_change_of_owner
+from ..plugin_utils._node_plan.gpu_count import lost_gpus
+from ..plugin_utils._node_plan.node import require_root
+from ..plugin_utils._node_plan.result import drained_turn
+from ..plugin_utils._node_plan.sysext.plan import refuse_other_owner
+from ..plugin_utils._node_plan.sysext.proof import notes
+from ..plugin_utils._settings.handoff import ALL_VARIABLES, read_handoff_settings
+from ..plugin_utils._settings.node import read_settings
 
 
 class ActionModule(ActionBase):

@@ -8,7 +8,7 @@ from typing import Any
 
 from ansible.plugins.action import ActionBase
 
-from ..plugin_utils._action import Task
+from ..plugin_utils._clients.task import Task
 from ..plugin_utils._handoff.play import Play
 from ..plugin_utils._handoff.proof import pending_faults, proof_table, prove
 from ..plugin_utils._handoff.waiting import Waiter

@@ -9,9 +9,9 @@ from typing import Any
 
 from ansible.plugins.action import ActionBase
 
-from ..module_utils._findings import Finding, Refusal
-from ..plugin_utils._action import Task
-from ..plugin_utils._handoff.inquiry import ClusterAccess
+from ..module_utils._common.findings import Finding, Refusal
+from ..plugin_utils._clients.cluster import ClusterAccess
+from ..plugin_utils._clients.task import Task
 from ..plugin_utils._handoff.isolation import old_plugin
 from ..plugin_utils._handoff.node_plan import Turn
 from ..plugin_utils._handoff.play import Play

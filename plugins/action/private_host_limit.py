@@ -6,8 +6,8 @@ from typing import Any
 
 from ansible.plugins.action import ActionBase
 
-from ..plugin_utils._action import Task
-from ..plugin_utils._limits import check_hosts
+from ..plugin_utils._clients.task import Task
+from ..plugin_utils._settings.limits import check_hosts
 
 
 class ActionModule(ActionBase):

@@ -7,7 +7,7 @@ from typing import Any
 from ansible.plugins.action import ActionBase
 
 from ..module_utils._cluster.losses import skip_finding
-from ..plugin_utils._action import Task
+from ..plugin_utils._clients.task import Task
 
 
 class ActionModule(ActionBase):

@@ -6,11 +6,11 @@ from typing import Any
 
 from ansible.plugins.action import ActionBase
 
-from ..plugin_utils._action import Task, refusing_lost_host
-from ..plugin_utils._decode import decode
+from ..plugin_utils._clients.decode import decode
+from ..plugin_utils._clients.task import Task, refusing_lost_host
 from ..plugin_utils._migration.host_access import ModuleHost
 from ..plugin_utils._migration.host_steps import HostSteps
-from ..plugin_utils._migration.journey import Journey
+from ..plugin_utils._migration.node_plan import Journey
 from ..plugin_utils._migration.play import Play
 from ..plugin_utils._migration.report import registered
 

@@ -9,19 +9,19 @@ from typing import Any
 
 from ansible.plugins.action import ActionBase
 
-from ..module_utils._codes import node as codes
-from ..module_utils._findings import Refusal
-from ..module_utils._host import Host
-from ..module_utils._node import as_facts
-from ..module_utils._paths import MIGRATION
-from ..plugin_utils._action import Task, refusing_lost_host
+from ..module_utils._common.codes import node as codes
+from ..module_utils._common.findings import Refusal
+from ..module_utils._common.host import Host
+from ..module_utils._common.paths import MIGRATION
+from ..module_utils._node.facts import as_facts
+from ..plugin_utils._clients.task import Task, refusing_lost_host
 from ..plugin_utils._handoff.member import describe_member
 from ..plugin_utils._migration.candidate import describe_candidate, examine
 from ..plugin_utils._migration.host_access import ModuleHost
 from ..plugin_utils._migration.patience import once_settled
 from ..plugin_utils._migration.play import Play
-from ..plugin_utils._plan.node import require_root
-from ..plugin_utils._query import Query
+from ..plugin_utils._node_plan.node import require_root
+from ..plugin_utils._settings.query import Query
 
 
 class ActionModule(ActionBase):

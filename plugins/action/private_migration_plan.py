@@ -10,17 +10,17 @@ from ansible.plugins.action import ActionBase
 
 from ..module_utils._cluster.lease import RELEASE
 from ..module_utils._cluster.snapshot import Cluster, KubeNode
-from ..module_utils._findings import Finding, Refusal
-from ..plugin_utils._action import Task
+from ..module_utils._common.findings import Finding, Refusal
+from ..plugin_utils._clients.output_files import update_files
+from ..plugin_utils._clients.task import Task
 from ..plugin_utils._handoff import cdi_hook
 from ..plugin_utils._handoff.trial import Subject, pod_faults
 from ..plugin_utils._handoff.waiting import Waiter
-from ..plugin_utils._migration.fence import unproven
 from ..plugin_utils._migration.host_toolkits import prove_one, stalled_plugin
+from ..plugin_utils._migration.opt_out_labels import unproven
 from ..plugin_utils._migration.plan import Planner, Request
 from ..plugin_utils._migration.play import Play
 from ..plugin_utils._migration.report import registered
-from ..plugin_utils._output_files import update_files
 
 _ROLL_SECONDS = 60
 

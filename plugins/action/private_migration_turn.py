@@ -6,7 +6,7 @@ from typing import Any
 
 from ansible.plugins.action import ActionBase
 
-from ..plugin_utils._action import Task
+from ..plugin_utils._clients.task import Task
 from ..plugin_utils._migration.turn import Turn
 
 

@@ -7,13 +7,13 @@ from typing import Any
 
 from ansible.plugins.action import ActionBase
 
-from ..module_utils._host import Host
-from ..plugin_utils._action import Task
-from ..plugin_utils._inquiry import ModuleInquiry
-from ..plugin_utils._plan.draft import Draft
-from ..plugin_utils._plan.node import Progress, Run, plan_node
-from ..plugin_utils._plan.result import as_result, notes_to_show, warnings_to_show
-from ..plugin_utils._settings import VARIABLES, read_settings
+from ..module_utils._common.host import Host
+from ..plugin_utils._clients.node import ModuleInquiry
+from ..plugin_utils._clients.task import Task
+from ..plugin_utils._node_plan.builder import Draft
+from ..plugin_utils._node_plan.node import Progress, Run, plan_node
+from ..plugin_utils._node_plan.result import as_result, notes_to_show, warnings_to_show
+from ..plugin_utils._settings.node import VARIABLES, read_settings
 
 
 class ActionModule(ActionBase):

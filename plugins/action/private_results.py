@@ -6,8 +6,8 @@ from typing import Any
 
 from ansible.plugins.action import ActionBase
 
-from ..plugin_utils._action import Task
-from ..plugin_utils._results import as_stats, has_met_site, results_of
+from ..plugin_utils._clients.task import Task
+from ..plugin_utils._reports.results import as_stats, has_met_site, results_of
 
 
 class ActionModule(ActionBase):

@@ -6,9 +6,9 @@ from typing import Any
 
 from ansible.plugins.action import ActionBase
 
-from ..plugin_utils._action import Task
-from ..plugin_utils._decode import decode
-from ..plugin_utils._shell.changes import Change, apply
+from ..plugin_utils._clients.decode import decode
+from ..plugin_utils._clients.shell.changes import Change, apply
+from ..plugin_utils._clients.task import Task
 
 
 class ActionModule(ActionBase):

@@ -6,9 +6,9 @@ from typing import Any
 
 from ansible.plugins.action.reboot import ActionModule as Reboot
 
-from ..module_utils._node import observe_system
-from ..plugin_utils._action import Task
-from ..plugin_utils._shell.probed_host import ProbedHost
+from ..module_utils._node.facts import observe_system
+from ..plugin_utils._clients.shell.probed_host import ProbedHost
+from ..plugin_utils._clients.task import Task
 
 
 class ActionModule(Reboot):

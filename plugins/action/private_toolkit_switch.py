@@ -6,11 +6,11 @@ from typing import Any
 
 from ansible.plugins.action import ActionBase
 
-from ..module_utils._toolkit import ACCEPT_MOUNTS, ACCEPT_UNPRIVILEGED, CONFIG
-from ..plugin_utils._action import Task
-from ..plugin_utils._shell.changes import perform
-from ..plugin_utils._shell.probed_host import ProbedHost
-from ..plugin_utils._toolkit_switches import set_switch
+from ..module_utils._node.toolkit import ACCEPT_MOUNTS, ACCEPT_UNPRIVILEGED, CONFIG
+from ..plugin_utils._clients.shell.changes import perform
+from ..plugin_utils._clients.shell.probed_host import ProbedHost
+from ..plugin_utils._clients.task import Task
+from ..plugin_utils._node_plan.toolkit_switches import set_switch
 
 
 class ActionModule(ActionBase):

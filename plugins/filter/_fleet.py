@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
-from ..plugin_utils._summary import fleet_table
+from ..plugin_utils._clients.untrusted import text_filters
+from ..plugin_utils._reports.tables import fleet_table
 from ..plugin_utils._turns import PLAN, TURN_ERROR, Plans, cluster_members, skipped_for, survey_of, turns
-from ..plugin_utils._untrusted import text_filters
 
 
 def _plans(hosts: Collection[str], hostvars: Mapping[str, Any]) -> Plans:

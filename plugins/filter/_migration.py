@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
+from ..plugin_utils._clients.untrusted import text_filters
 from ..plugin_utils._migration.report import closing_report, facts_of, registered
-from ..plugin_utils._untrusted import text_filters
 
 
 def _migration_batches(hosts: Collection[str], hostvars: Mapping[str, Any] | None = None) -> list[list[str]]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from ..plugin_utils._untrusted import failure_of, text_filters
+from ..plugin_utils._clients.untrusted import failure_of, text_filters
 
 
 class FilterModule:

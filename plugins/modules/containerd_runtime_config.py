@@ -156,10 +156,10 @@ findings:
 
 from ansible.module_utils.basic import AnsibleModule
 
+from ..module_utils._common.host import Host
+from ..module_utils._common.reporting import report
 from ..module_utils._containerd.options import ARGUMENT_SPEC
 from ..module_utils._containerd.steps import run_step
-from ..module_utils._host import Host
-from ..module_utils._reporting import report
 
 
 def main() -> None:

@@ -126,9 +126,9 @@ findings:
 
 from ansible.module_utils.basic import AnsibleModule
 
+from ..module_utils._common.host import Host
+from ..module_utils._common.reporting import report
 from ..module_utils._driver.state import ensure_state
-from ..module_utils._host import Host
-from ..module_utils._reporting import report
 
 
 def main() -> None:

@@ -66,9 +66,9 @@ ansible_facts:
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils._host import Host
-from ..module_utils._node import as_facts, observe_node
-from ..module_utils._reporting import report
+from ..module_utils._common.host import Host
+from ..module_utils._common.reporting import report
+from ..module_utils._node.facts import as_facts, observe_node
 
 
 def main() -> None:

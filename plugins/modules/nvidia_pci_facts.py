@@ -107,8 +107,8 @@ from dataclasses import asdict
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils._host import Host
-from ..module_utils._pci import observe_pci, pci_findings
+from ..module_utils._common.host import Host
+from ..module_utils._node.pci import observe_pci, pci_findings
 
 
 def main() -> None:

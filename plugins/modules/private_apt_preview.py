@@ -40,10 +40,10 @@ from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils._apt.preview import SOURCE_OPTIONS, preview
-from ..module_utils._apt.scratch import ScratchApt
-from ..module_utils._host import Host
-from ..module_utils._reporting import report
+from ..module_utils._common.host import Host
+from ..module_utils._common.reporting import report
+from ..module_utils._packages.apt.preview import SOURCE_OPTIONS, preview
+from ..module_utils._packages.apt.scratch import ScratchApt
 
 
 def ask(options: dict[str, Any]) -> dict[str, Any]:

@@ -31,10 +31,10 @@ extends_documentation_fragment:
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils._apt.recovery import recover
-from ..module_utils._findings import Refusal
-from ..module_utils._host import Host
-from ..module_utils._reporting import report
+from ..module_utils._common.findings import Refusal
+from ..module_utils._common.host import Host
+from ..module_utils._common.reporting import report
+from ..module_utils._packages.apt.recovery import recover
 
 
 def main() -> None:

@@ -19,10 +19,10 @@ extends_documentation_fragment:
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils._apt.commit import add_sources
-from ..module_utils._apt.preview import SOURCE_OPTIONS
-from ..module_utils._host import Host
-from ..module_utils._reporting import report
+from ..module_utils._common.host import Host
+from ..module_utils._common.reporting import report
+from ..module_utils._packages.apt.commit import add_sources
+from ..module_utils._packages.apt.preview import SOURCE_OPTIONS
 
 
 def main() -> None:

@@ -31,9 +31,9 @@ from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils._commands import failure, run_when_unlocked
-from ..module_utils._host import Host
-from ..module_utils._reporting import report
+from ..module_utils._common.commands import failure, run_when_unlocked
+from ..module_utils._common.host import Host
+from ..module_utils._common.reporting import report
 
 
 def work(argv: list[str], creates: str | None, harmless: str | None, *, check_mode: bool) -> dict[str, Any]:

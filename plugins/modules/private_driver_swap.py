@@ -40,8 +40,8 @@ extends_documentation_fragment:
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils._host import Host
-from ..module_utils._reporting import report
+from ..module_utils._common.host import Host
+from ..module_utils._common.reporting import report
 from ..module_utils._swap.work import Swap
 
 QUESTIONS = ["survey", "check_reinstall"]

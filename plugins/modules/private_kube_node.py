@@ -64,8 +64,8 @@ from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils._cluster.kubectl import CONNECTION_OPTIONS, Kubectl
 from ..module_utils._cluster.maintenance import ensure
-from ..module_utils._host import Host
-from ..module_utils._reporting import report
+from ..module_utils._common.host import Host
+from ..module_utils._common.reporting import report
 
 
 def main() -> None:

@@ -30,11 +30,11 @@ from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
+from ..module_utils._cluster.drain_check import Needs, outlooks
 from ..module_utils._cluster.kubectl import CONNECTION_OPTIONS, Kubectl
 from ..module_utils._cluster.losses import DrainRules
-from ..module_utils._cluster.outlook import Needs, outlooks
-from ..module_utils._host import Host
-from ..module_utils._reporting import report
+from ..module_utils._common.host import Host
+from ..module_utils._common.reporting import report
 
 
 def work(options: dict[str, Any]) -> dict[str, Any]:

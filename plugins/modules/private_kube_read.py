@@ -56,8 +56,8 @@ from ..module_utils._cluster.helm_charts import observe_chart_owners
 from ..module_utils._cluster.kubectl import CONNECTION_OPTIONS, Kubectl
 from ..module_utils._cluster.objects import require_rights
 from ..module_utils._cluster.snapshot import observe_cluster
-from ..module_utils._host import Host
-from ..module_utils._reporting import report
+from ..module_utils._common.host import Host
+from ..module_utils._common.reporting import report
 
 
 def work(options: dict[str, Any]) -> dict[str, Any]:

@@ -32,8 +32,8 @@ from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils._cluster.kubectl import CONNECTION_OPTIONS, Kubectl
 from ..module_utils._cluster.relabel import confine, patch_nodes
-from ..module_utils._host import Host
-from ..module_utils._reporting import report
+from ..module_utils._common.host import Host
+from ..module_utils._common.reporting import report
 
 
 def work(options: dict[str, Any], *, check_mode: bool) -> dict[str, Any]:

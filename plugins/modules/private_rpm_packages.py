@@ -36,11 +36,11 @@ from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils._host import Host
-from ..module_utils._redact import redact
-from ..module_utils._reporting import report
-from ..module_utils._rpm.building import build_modules
-from ..module_utils._rpm.change import Packages
+from ..module_utils._common.host import Host
+from ..module_utils._common.redact import redact
+from ..module_utils._common.reporting import report
+from ..module_utils._packages.rpm.building import build_modules
+from ..module_utils._packages.rpm.change import Packages
 
 
 def apply(module: AnsibleModule) -> dict[str, Any]:

@@ -46,11 +46,11 @@ from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils._host import Host
-from ..module_utils._reporting import report
-from ..module_utils._rpm.preview import preview
-from ..module_utils._rpm.repositories import SOURCE_OPTIONS
-from ..module_utils._rpm.scratch import scratch_copy
+from ..module_utils._common.host import Host
+from ..module_utils._common.reporting import report
+from ..module_utils._packages.rpm.preview import preview
+from ..module_utils._packages.rpm.repositories import SOURCE_OPTIONS
+from ..module_utils._packages.rpm.scratch import scratch_copy
 
 
 def ask(options: dict[str, Any]) -> dict[str, Any]:

@@ -30,9 +30,9 @@ extends_documentation_fragment:
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils._host import Host
-from ..module_utils._reporting import report
-from ..module_utils._runtime.install import install_drop_in
+from ..module_utils._common.host import Host
+from ..module_utils._common.reporting import report
+from ..module_utils._runtimes.install import install_drop_in
 
 
 def main() -> None:

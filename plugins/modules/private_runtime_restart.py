@@ -34,9 +34,9 @@ extends_documentation_fragment:
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils._host import Host
-from ..module_utils._reporting import report
-from ..module_utils._runtime.restart import restart_safely
+from ..module_utils._common.host import Host
+from ..module_utils._common.reporting import report
+from ..module_utils._runtimes.restart import restart_safely
 
 
 def main() -> None:

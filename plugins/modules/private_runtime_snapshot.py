@@ -27,9 +27,9 @@ extends_documentation_fragment:
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils._host import Host
-from ..module_utils._reporting import report
-from ..module_utils._runtime.snapshot import save_snapshot
+from ..module_utils._common.host import Host
+from ..module_utils._common.reporting import report
+from ..module_utils._runtimes.snapshot import save_snapshot
 
 
 def main() -> None:

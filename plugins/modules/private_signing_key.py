@@ -28,9 +28,9 @@ from dataclasses import asdict
 
 from ansible.module_utils.basic import AnsibleModule
 
+from ..module_utils._common.host import Host
+from ..module_utils._common.reporting import report
 from ..module_utils._driver.signing import examine_key
-from ..module_utils._host import Host
-from ..module_utils._reporting import report
 
 
 def main() -> None:

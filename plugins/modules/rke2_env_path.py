@@ -105,10 +105,10 @@ findings:
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils._host import Host
-from ..module_utils._reporting import report
-from ..module_utils._rke2_env import SERVICES
-from ..module_utils._rke2_path_edit import converge
+from ..module_utils._common.host import Host
+from ..module_utils._common.reporting import report
+from ..module_utils._runtimes.rke2_env import SERVICES
+from ..module_utils._runtimes.rke2_path_edit import converge
 
 
 def main() -> None:

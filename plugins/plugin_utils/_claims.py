@@ -7,9 +7,9 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 from ..module_utils._cluster.lease import RELEASE
-from ._inquiry import Result
-from ._job import has_ended, start_of_this_job, this_job
-from ._settings import FleetSettings
+from ._clients.job import has_ended, start_of_this_job, this_job
+from ._clients.node import Result
+from ._settings.node import FleetSettings
 
 _LONGEST_PAUSE = 10
 

@@ -4,7 +4,7 @@ import json
 
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._cluster.kubectl import Kubectl
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._cluster.snapshot import observe_cluster
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._host import Completed
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.host import Completed
 
 from .machine import SERVER_QUESTION
 

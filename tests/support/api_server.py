@@ -8,7 +8,7 @@ from pathlib import Path
 from urllib.parse import parse_qs, urlsplit
 
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._cluster.kubectl import Kubectl
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._host import Completed, Host
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.host import Completed, Host
 
 GPU = "nvidia.com/gpu"
 READY = [{"type": "Ready", "status": "True"}]

@@ -7,9 +7,9 @@ from pathlib import Path
 import jsonschema
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._cluster.snapshot import DaemonSet, Operand, Policy
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._audit.host import Examined
-from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._audit.report import build_report
-from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._audit.settings import AuditSettings
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._audit.surroundings import Surroundings
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._reports.audit_json import build_report
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._settings.audit import AuditSettings
 
 from .handoff import ADOPTED, Fleet
 

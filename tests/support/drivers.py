@@ -1,16 +1,16 @@
 """An invented archive beside which NVIDIA's repository can be added."""
 
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._driver.signing import examine_key
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._node import observe_node
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._node.facts import observe_node
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._packages.preview import Preview
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._swap.holders import Holders
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._swap.survey import Survey
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._handoff.member import describe_member
-from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._handoff.settings import read_handoff_settings
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._migration.candidate import describe_candidate, examine
-from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._migration.settings import read_migration_settings
-from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._plan.draft import Draft
-from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._settings import read_settings
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._node_plan.builder import Draft
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._settings.handoff import read_handoff_settings
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._settings.migration import read_migration_settings
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._settings.node import read_settings
 
 from .planning import Archive
 

@@ -6,11 +6,11 @@ from dataclasses import replace
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._cluster.helm import Release
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._cluster.snapshot import Cluster, Component, KubeNode
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._driver.details import Details, GpuDetails
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._node import System
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._node.facts import System
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._charts.cluster_policy import known_defaults
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._handoff.member import Member, RuntimeFacts
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._handoff.plan import Request, plan_handoff
-from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._handoff.settings import read_handoff_settings
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._settings.handoff import read_handoff_settings
 
 from .machine import A100
 

@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._host import Completed, Host
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.host import Completed, Host
 
 KERNEL = "6.12.57+deb13-amd64"
 A100, V100, K80, P100, H100, B200, RTX4090 = "20f1", "1db6", "102d", "15f8", "2330", "2901", "2684"

@@ -8,15 +8,15 @@ from ansible_collections.gpufleet.nvidia.plugins.module_utils._containerd.effect
     CriSettings,
     Handler,
 )
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._cri import CriStatus
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._node import Node, as_facts, observe_node
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._node.facts import Node, as_facts, observe_node
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._packages.installed import TOOLKIT_PACKAGES
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._packages.preview import Change, Preview, Simulation
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._runtime.observe import Runtime
-from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._decode import decode
-from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._plan.draft import Draft
-from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._plan.node import Plan, Progress, Run, plan_node
-from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._settings import read_settings
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._runtimes.cri import CriStatus
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._runtimes.detect import Runtime
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._clients.decode import decode
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._node_plan.builder import Draft
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._node_plan.node import Plan, Progress, Run, plan_node
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._settings.node import read_settings
 
 from .machine import Machine
 

@@ -4,9 +4,9 @@ import shutil
 import tempfile
 
 import pytest
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._apt.preview import preview
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._apt.scratch import ScratchApt
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._host import Completed, Host
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.host import Completed, Host
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._packages.apt.preview import preview
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._packages.apt.scratch import ScratchApt
 
 from tests.lab.apt.package import Package
 from tests.lab.layout import ARCHITECTURE

@@ -1,6 +1,6 @@
 """An invented RPM machine, and invented repositories with the names and version formats of the real ones."""
 
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._host import Completed
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.host import Completed
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._packages.managers import manager_of
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._packages.preview import Change, Preview, Simulation
 

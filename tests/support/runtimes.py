@@ -3,8 +3,8 @@
 import json
 from pathlib import Path
 
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._host import Completed, Exchange
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._node import observe_node
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.host import Completed, Exchange
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._node.facts import observe_node
 
 from .machine import Machine
 

@@ -4,7 +4,7 @@ import os
 import subprocess
 from pathlib import Path
 
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._host import Completed
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.host import Completed
 
 from tests.lab.hardware import Card, pci_functions
 from tests.lab.layout import FILES

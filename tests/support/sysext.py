@@ -1,11 +1,11 @@
 """An invented Bluefin Server or Flatcar node."""
 
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._findings import Refusal
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._host import Completed
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.findings import Refusal
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.host import Completed
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._sysext.images import RELEASES
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._sysext.observe import CDI_REFRESH, DRIVER_UNITS
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._sysext.toolkit import ACTIVATION, ACTIVATION_LINK
-from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._shell.changes import Operation, perform
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._clients.shell.changes import Operation, perform
 
 from .machine import Machine
 from .planning import Archive, plan, with_handler

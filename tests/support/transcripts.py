@@ -2,7 +2,7 @@
 
 import re
 
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._host import Completed
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.host import Completed
 
 
 def read_transcript(text: str) -> dict[str, dict[str, Completed]]:

@@ -4,18 +4,18 @@ import json
 from dataclasses import replace
 
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._cluster import marks
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._cluster.drain_check import Outlook
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._cluster.driver_source import DriverSetup, DriverSource
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._cluster.outlook import Outlook
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._cluster.package_probe import Answer
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._cluster.snapshot import Policy
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._cluster.trial_pods import Outcome
-from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._handoff.settings import read_handoff_settings
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._migration.candidate import Candidate
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._migration.checkpoints import checkpoint
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._migration.plan import Planner, Request
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._migration.record import Baseline, SavedPackage, Target
-from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._migration.settings import read_migration_settings
-from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._settings import MaintenanceSettings
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._settings.handoff import read_handoff_settings
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._settings.migration import read_migration_settings
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._settings.node import MaintenanceSettings
 
 from .handoff import ADOPTED, Fleet
 

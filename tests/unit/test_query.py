@@ -3,10 +3,10 @@
 import json
 
 import pytest
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._findings import Refusal
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._node import as_facts, observe_node
-from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._audit.settings import AuditSettings
-from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._migration.settings import MigrationSettings
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.findings import Refusal
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._node.facts import as_facts, observe_node
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._settings.audit import AuditSettings
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._settings.migration import MigrationSettings
 
 from tests.support.audit import ServedFleet
 from tests.support.machine import A100

@@ -75,7 +75,7 @@ def test_every_node_file_imports_under_python_3_9(tmp_path):
         "    print(importlib.import_module('.'.join(file.with_suffix('').parts)).__name__)"
     )
     imported = run_command(conda.install("python-3.9", ["python=3.9"]) / "bin/python", "-B", "-c", script).stdout
-    assert "plugins.module_utils._node" in imported.split()
+    assert "plugins.module_utils._node.facts" in imported.split()
 
 
 def test_debians_real_driver_packages_install_and_purge(start_lab):

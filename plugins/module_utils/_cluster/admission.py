@@ -6,8 +6,8 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from .._codes import cluster as codes
-from .._redact import redact
+from .._common.codes import cluster as codes
+from .._common.redact import redact
 from .kubectl import Kubectl, Object
 from .listing import objects_in
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
-from .._codes import migration as codes
-from .._findings import Finding
+from .._common.codes import migration as codes
+from .._common.findings import Finding
 from . import pods
 from .kubectl import Object
 

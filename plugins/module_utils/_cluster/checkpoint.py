@@ -8,9 +8,9 @@ import time
 from collections.abc import Mapping
 from typing import Any
 
-from .._codes import migration as codes
-from .._findings import Refusal
-from .._polling import polls
+from .._common.codes import migration as codes
+from .._common.findings import Refusal
+from .._common.wait import polls
 from . import lease, losses, marks, pods
 from .cordon import MIGRATION, cordon, disown, uncordon
 from .drain import drain, wait_until_ready

@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass, field
 
-from .._redact import redact
-from .._value_tree import environment
+from .._common.redact import redact
+from .._common.value_tree import environment
 from . import marks
 from .daemon_sets import tolerations_of
 from .kubectl import Object

@@ -5,9 +5,9 @@ from __future__ import annotations
 import json
 from typing import Any
 
-from .._codes import cluster as codes
-from .._records import read_record
-from .._value_tree import get
+from .._common.codes import cluster as codes
+from .._common.records import read_record
+from .._common.value_tree import get
 from .kubectl import Kubectl, Object, last_line
 
 ANNOTATION = "gpufleet.nvidia/cordon"

@@ -11,7 +11,7 @@ from typing import Any
 
 from ansible.module_utils.parsing.convert_bool import BOOLEANS_FALSE
 
-from .._temporary import needing_room
+from .._common.temporary import needing_room
 
 
 def connection(kubeconfig: str | None, context: str | None) -> tuple[str | None, str | None]:

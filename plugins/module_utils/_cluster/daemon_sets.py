@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from .._redact import redact
+from .._common.redact import redact
 from . import pods
 from .kubectl import Object
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from .._codes import cluster as codes
+from .._common.codes import cluster as codes
 from .kubectl import Kubectl, last_line
 
 _IN_EVERY_CLUSTER = ("nodes", "pods", "daemonsets.apps")

@@ -7,9 +7,9 @@ import time
 from collections import Counter
 from collections.abc import Sequence
 
-from .._codes import cluster as codes
-from .._findings import Refusal
-from .._polling import polls
+from .._common.codes import cluster as codes
+from .._common.findings import Refusal
+from .._common.wait import polls
 from . import losses, pods, returning
 from .kubectl import Kubectl, Object, last_line
 

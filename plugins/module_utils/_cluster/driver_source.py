@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from .._value_tree import environment, get
+from .._common.value_tree import environment, get
 from .hook_setup import HookSetup
 
 # By the host's module, the value that has the operator load it.

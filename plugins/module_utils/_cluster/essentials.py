@@ -6,8 +6,8 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from .._codes import cluster as codes
-from .._findings import Finding
+from .._common.codes import cluster as codes
+from .._common.findings import Finding
 from . import marks, placement, pods, room
 from .cordon import ANNOTATION
 from .kubectl import Kubectl, Object

@@ -11,8 +11,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from .._codes import handoff as codes
-from .._findings import Finding
+from .._common.codes import handoff as codes
+from .._common.findings import Finding
 from .kubectl import Kubectl, Object
 from .listing import objects_in
 

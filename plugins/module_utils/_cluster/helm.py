@@ -12,12 +12,12 @@ from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
 from typing import Any
 
-from .._codes import handoff as codes
-from .._findings import Refusal
-from .._host import NOT_FOUND, Completed, Host
-from .._shown_values import hidden_changes, scrub, shown
-from .._temporary import needing_room
-from .._value_tree import Values, merge
+from .._common.codes import handoff as codes
+from .._common.findings import Refusal
+from .._common.host import NOT_FOUND, Completed, Host
+from .._common.shown_values import hidden_changes, scrub, shown
+from .._common.temporary import needing_room
+from .._common.value_tree import Values, merge
 from .credentials import connection
 from .field_conflicts import conflict_findings
 from .kubectl import Kubectl

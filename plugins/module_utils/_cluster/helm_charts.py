@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from .._value_tree import get
+from .._common.value_tree import get
 from . import pods
 from .kubectl import Kubectl, Object
 

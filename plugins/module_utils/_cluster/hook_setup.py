@@ -7,8 +7,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from .._cdi_hooks import HOSTS_CTK, INSTALL_DIR, OPERATORS_HOOK
-from .._value_tree import environment, get
+from .._common.value_tree import environment, get
+from .._node.cdi_hooks import HOSTS_CTK, INSTALL_DIR, OPERATORS_HOOK
 
 HOOK_VARIABLE, _OLDER_VARIABLE = "NVIDIA_CDI_HOOK_PATH", "NVIDIA_CTK_PATH"
 

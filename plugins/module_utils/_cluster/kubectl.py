@@ -9,10 +9,10 @@ from functools import cached_property
 from typing import Any
 from urllib.parse import urlencode
 
-from .._codes import cluster as codes
-from .._host import NOT_FOUND, Completed, Host
-from .._redact import redact
-from .._temporary import needing_room
+from .._common.codes import cluster as codes
+from .._common.host import NOT_FOUND, Completed, Host
+from .._common.redact import redact
+from .._common.temporary import needing_room
 from .credentials import connection
 from .listing import items_in
 

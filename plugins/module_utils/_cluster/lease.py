@@ -7,9 +7,9 @@ import time
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import asdict, dataclass
 
-from .._codes import cluster as codes
-from .._findings import Refusal
-from .._records import read_record
+from .._common.codes import cluster as codes
+from .._common.findings import Refusal
+from .._common.records import read_record
 from . import marks
 from .cordon import ANNOTATION as CORDON_ANNOTATION
 from .cordon import our_purpose

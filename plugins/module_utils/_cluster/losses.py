@@ -6,8 +6,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from .._codes import cluster as codes
-from .._findings import Finding, Refusal
+from .._common.codes import cluster as codes
+from .._common.findings import Finding, Refusal
 from . import pods
 from .kubectl import Object
 

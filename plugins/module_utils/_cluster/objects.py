@@ -7,7 +7,7 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
-from .._codes import handoff as codes
+from .._common.codes import handoff as codes
 from .cordon import FIELD_MANAGER
 from .kubectl import Kubectl, Object
 

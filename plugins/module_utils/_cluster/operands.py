@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass
 
-from .._value_tree import environment, get
+from .._common.value_tree import environment, get
 from . import pods
 from .hook_setup import HOOK_VARIABLE
 from .kubectl import Kubectl, Object

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
-from .._value_tree import environment, get
+from .._common.value_tree import environment, get
 from .kubectl import Kubectl, Object
 from .trial_pods import Outcome, run_pods
 

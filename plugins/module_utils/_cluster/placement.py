@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 
-from .._value_tree import get
+from .._common.value_tree import get
 from .kubectl import Object
 
 CORDON = {"key": "node.kubernetes.io/unschedulable", "effect": "NoSchedule"}

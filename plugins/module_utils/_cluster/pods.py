@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 
-from .._redact import redact
+from .._common.redact import redact
 from . import placement, room
 from .kubectl import Object
 from .resources import is_gpu_resource

@@ -5,9 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from .._redact import redact
-from .._shown_values import ACCEPT_VARIABLE, RUNTIME_VARIABLES
-from .._value_tree import environment, get
+from .._common.redact import redact
+from .._common.shown_values import ACCEPT_VARIABLE, RUNTIME_VARIABLES
+from .._common.value_tree import environment, get
 from .cordon import FIELD_MANAGER
 from .driver_source import DriverSetup, DriverSource
 from .kubectl import Object

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from typing import NamedTuple
 
-from .._value_tree import environment
+from .._common.value_tree import environment
 from .kubectl import Object
 
 OPERATOR, DEVICE_PLUGIN, DRA, NFD, GFD, MPS = "operator", "device_plugin", "dra", "nfd", "gfd", "mps"

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Mapping, Sequence
 
-from .._codes import cluster as codes
+from .._common.codes import cluster as codes
 from .cordon import FIELD_MANAGER
 from .kubectl import Kubectl, Object, last_line
 from .marks import STANDALONE

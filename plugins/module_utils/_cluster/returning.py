@@ -5,8 +5,8 @@ from __future__ import annotations
 import json
 from collections.abc import Iterable, Mapping, Sequence
 
-from .._codes import cluster as codes
-from .._findings import Finding, Refusal
+from .._common.codes import cluster as codes
+from .._common.findings import Finding, Refusal
 from . import placement, pods
 from .kubectl import Object
 

@@ -7,8 +7,8 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from .._redact import redact
-from .._value_tree import Values, get, merge
+from .._common.redact import redact
+from .._common.value_tree import Values, get, merge
 
 # The lists that merge entry by entry, and what names an entry.
 _ENTRY_NAME = {"env": "name", "tolerations": "key"}

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from functools import wraps
 from typing import Any, TypeVar, cast
 
-from .._value_tree import get
+from .._common.value_tree import get
 from .components import Component, is_of_gpu_stack, is_operators, summarise_component
 from .daemon_sets import DaemonSet, summarise_daemon_set
 from .discovery import discover

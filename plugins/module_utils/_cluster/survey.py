@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from .._codes import cluster as codes
-from .._codes import node as node_codes
-from .._findings import Finding, Refusal, tally
+from .._common.codes import cluster as codes
+from .._common.codes import node as node_codes
+from .._common.findings import Finding, Refusal, tally
 from . import essentials, losses, placement, returning
 from .kubectl import Kubectl, Object
 from .outlines import outlines_by_node

@@ -9,7 +9,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
 
-from .._redact import redact
+from .._common.redact import redact
 from . import admission, pods, room
 from .kubectl import Kubectl, Object
 

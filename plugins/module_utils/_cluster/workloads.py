@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from .._value_tree import Values, get
+from .._common.value_tree import Values, get
 
 LABEL = "nvidia.com/gpu.workload.config"
 CONTAINER = "container"

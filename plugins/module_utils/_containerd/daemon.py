@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import posixpath
 
-from .._cri import query_cri
-from .._host import Host
-from .._processes import command_line, flag, pids
+from .._common.host import Host
+from .._node.processes import command_line, flag, pids
+from .._runtimes.cri import query_cri
 from .dump import Dump
 from .options import DEFAULT_PATH
 from .settings import RUNC, CriSettings

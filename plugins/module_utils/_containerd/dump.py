@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from typing import Any
 
-from .._host import Completed, Host
+from .._common.host import Completed, Host
 from .settings import CriSettings, settings_from_table
 from .syntax import Path, scalar, statements, strings
 

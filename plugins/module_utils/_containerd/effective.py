@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from .._findings import Refusal
-from .._host import Host
+from .._common.findings import Refusal
+from .._common.host import Host
 from .dump import Dump, complaint, release, run_dump
 from .secrets import Concealed
 from .settings import CriSettings, Handler, handler_is_current

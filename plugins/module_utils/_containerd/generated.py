@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import re
 
-from .._codes.containerd import CONTAINERD_CONFIG_GENERATED
-from .._files import read_exactly
-from .._host import Host
+from .._common.codes.containerd import CONTAINERD_CONFIG_GENERATED
+from .._common.files import read_exactly
+from .._common.host import Host
 
 _RANCHER = "Install the toolkit and restart k3s or RKE2, which then adds the handler. The container_toolkit role does."
 # The owner, a pattern for the path, a pattern for the text, and what to do instead.

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import re
 
-from .._redact import HIDDEN, SECRET_NAME, redact, replace_secrets
+from .._common.redact import HIDDEN, SECRET_NAME, redact, replace_secrets
 from .syntax import COMMENT, STRING, Statement, statements
 
 _STAND_IN = re.compile(r"<hidden-(\d+)>")

@@ -12,13 +12,13 @@ import tempfile
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from .._codes.containerd import CONTAINERD_IMPORT_LOOP, CONTAINERD_NOT_FOUND
-from .._codes.files import FILE_CHANGED_MEANWHILE, FILE_UNWRITABLE
-from .._edit_lock import editing
-from .._files import BOM, back_up, backup_name, encode, remove_file, write_file
-from .._findings import Refusal
-from .._host import Completed, Host
-from .._temporary import needing_room
+from .._common.codes.containerd import CONTAINERD_IMPORT_LOOP, CONTAINERD_NOT_FOUND
+from .._common.codes.files import FILE_CHANGED_MEANWHILE, FILE_UNWRITABLE
+from .._common.edit_lock import editing
+from .._common.files import BOM, back_up, backup_name, encode, remove_file, write_file
+from .._common.findings import Refusal
+from .._common.host import Completed, Host
+from .._common.temporary import needing_room
 from .daemon import daemon_is_behind
 from .dump import Dump, complaint, release, run_dump
 from .effective import scrub

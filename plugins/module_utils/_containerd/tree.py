@@ -8,9 +8,9 @@ from collections import deque
 from dataclasses import dataclass
 from functools import cached_property
 
-from .._codes.containerd import CONTAINERD_CONFIG_INVALID
-from .._files import BOM, read_exactly
-from .._host import Host
+from .._common.codes.containerd import CONTAINERD_CONFIG_INVALID
+from .._common.files import BOM, read_exactly
+from .._common.host import Host
 from .syntax import Statement, statements, strings
 
 # The short name is version 1's. From containerd 2.0 the CRI service needs the last two as well.

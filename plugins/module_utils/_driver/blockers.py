@@ -7,7 +7,7 @@ import re
 from collections.abc import Collection, Iterator
 from fnmatch import fnmatchcase
 
-from .._host import Host
+from .._common.host import Host
 from .versions import Module
 
 # A file hides those of its name in later directories. /run is left out, since it ends with this boot.

@@ -6,10 +6,10 @@ import math
 import re
 from dataclasses import dataclass
 
-from .._host import Host
-from .._kernel import Kernel
-from .._paths import MODULE_OPTIONS, NOUVEAU_BLACKLIST
-from .._systemd import Unit
+from .._common.host import Host
+from .._common.paths import MODULE_OPTIONS, NOUVEAU_BLACKLIST
+from .._node.kernel import Kernel
+from .._node.systemd import Unit
 
 PERSISTENCED = "nvidia-persistenced"
 _MODPROBE_DIRECTORIES = ("/etc/modprobe.d", "/usr/lib/modprobe.d", "/lib/modprobe.d")

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from .._codes import driver as codes
-from .._findings import Finding
-from .._host import Host
-from .._kernel import Kernel
+from .._common.codes import driver as codes
+from .._common.findings import Finding
+from .._common.host import Host
+from .._node.kernel import Kernel
 
 # The subnet manager talks through this one, which nothing loads by itself.
 BRIDGE_MODULE = "ib_umad"

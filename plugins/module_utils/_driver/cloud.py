@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import re
 
-from .._host import Host
-from .._paths import MODULES_AT_BOOT
-from .._processes import has_pod
+from .._common.host import Host
+from .._common.paths import MODULES_AT_BOOT
+from .._node.processes import has_pod
 
 GKE = "GKE"
 # A DaemonSet fills this directory. It is neither on PATH nor in the linker cache.

@@ -5,12 +5,12 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass
 
-from .._architectures import branch_of
-from .._codes import driver as codes
-from .._findings import Finding
-from .._host import Host
-from .._paths import MODULE_OPTIONS
-from .._pci import Pci
+from .._common.codes import driver as codes
+from .._common.findings import Finding
+from .._common.host import Host
+from .._common.paths import MODULE_OPTIONS
+from .._node.architectures import branch_of
+from .._node.pci import Pci
 from .boot import modprobe_files
 from .versions import Module
 

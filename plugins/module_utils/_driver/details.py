@@ -6,7 +6,7 @@ import re
 from collections import Counter
 from dataclasses import dataclass, field
 
-from .._host import Completed, Host
+from .._common.host import Completed, Host
 from .owner import driver_chroot
 from .smi import corrupted_inforoms
 

@@ -8,12 +8,12 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import TypeVar
 
-from .._codes import fabric as codes
-from .._findings import Finding
-from .._host import Host
-from .._pci import Gpu, Pci
-from .._processes import pids
-from .._systemd import observe_units
+from .._common.codes import fabric as codes
+from .._common.findings import Finding
+from .._common.host import Host
+from .._node.pci import Gpu, Pci
+from .._node.processes import pids
+from .._node.systemd import observe_units
 from .bridge import BRIDGE_MODULE, BRIDGE_MODULES
 from .smi import ask_fabric
 

@@ -5,12 +5,12 @@ from __future__ import annotations
 import re
 from typing import NamedTuple
 
-from .._architectures import branch_of
-from .._codes import driver as codes
-from .._codes.signing import MODULE_UNTRUSTED
-from .._findings import Finding
-from .._kernel import Kernel
-from .._pci import Pci
+from .._common.codes import driver as codes
+from .._common.codes.signing import MODULE_UNTRUSTED
+from .._common.findings import Finding
+from .._node.architectures import branch_of
+from .._node.kernel import Kernel
+from .._node.pci import Pci
 from . import owner
 from .bridge import next_boot_without_bridge
 from .cloud import GKE

@@ -5,10 +5,10 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass
 
-from .._codes import driver as codes
-from .._host import Host
-from .._processes import pids
-from .._systemd import observe_units, service_of_process
+from .._common.codes import driver as codes
+from .._common.host import Host
+from .._node.processes import pids
+from .._node.systemd import observe_units, service_of_process
 from .blockers import load_blockers
 from .boot import PERSISTENCED
 from .fabric import FABRIC_MANAGER

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from .._host import Host
-from .._kernel import Kernel, loaded_modules
+from .._common.host import Host
+from .._node.kernel import Kernel, loaded_modules
+from .._node.pci import Pci, answers_on_bus
 from .._packages.installed import Package
-from .._pci import Pci, answers_on_bus
 from .blockers import load_blockers
 from .bridge import kernels_without_bridge
 from .cloud import GKE, find_cloud_image, gke_libraries

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from .._host import Host
+from .._common.host import Host
+from .._common.paths import DRIVER_PURGED, MIGRATION
+from .._node.processes import has_pod
 from .._packages.installed import Package, is_driver_package
-from .._paths import DRIVER_PURGED, MIGRATION
-from .._processes import has_pod
 from .cloud import GKE_PREFIX, has_gke_driver
 from .smi import OPERATOR_ROOT
 

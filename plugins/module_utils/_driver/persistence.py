@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import re
 
-from .._host import Host
-from .._pci import Pci
-from .._systemd import observe_units
+from .._common.host import Host
+from .._node.pci import Pci
+from .._node.systemd import observe_units
 from .boot import PERSISTENCED
 
 _PID_FILE = f"/run/{PERSISTENCED}/{PERSISTENCED}.pid"

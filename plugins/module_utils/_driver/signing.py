@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass
 
-from .._codes import signing as codes
-from .._host import NOT_FOUND, Host
-from .._os_release import os_release
+from .._common.codes import signing as codes
+from .._common.host import NOT_FOUND, Host
+from .._common.os_release import os_release
 
 DKMS_SETTINGS = "/etc/dkms/framework.conf"
 ENROLLED, PENDING, UNENROLLED, MISSING = "enrolled", "pending", "unenrolled", "missing"

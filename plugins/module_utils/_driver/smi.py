@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass, field
 
-from .._host import Completed, Host
+from .._common.host import Completed, Host
 
 OPERATOR_ROOT = "/run/nvidia/driver"
 _QUERY = ("--query-gpu=pci.bus_id,driver_version,name", "--format=csv,noheader")

@@ -5,12 +5,12 @@ from __future__ import annotations
 from dataclasses import asdict
 from typing import Any
 
-from .._codes import driver as codes
-from .._findings import Finding, Refusal
-from .._host import Host
-from .._kernel import observe_kernel
+from .._common.codes import driver as codes
+from .._common.findings import Finding, Refusal
+from .._common.host import Host
+from .._node.kernel import observe_kernel
+from .._node.pci import observe_pci
 from .._packages.installed import observe_packages
-from .._pci import observe_pci
 from . import health, owner
 from .fabric import JOIN_SECONDS, FabricState, are_joining, manager_fault, start_fabric
 from .loading import COMPUTE_MODULES, find_holders, load, refuse_if_held, unload

@@ -6,8 +6,8 @@ import os
 import re
 from dataclasses import dataclass
 
-from .._architectures import OPEN, PROPRIETARY
-from .._host import Host
+from .._common.host import Host
+from .._node.architectures import OPEN, PROPRIETARY
 
 _VERSION = r"\d{3,}\.\d+(?:\.\d+)?"
 # Debian renames the module so that several drivers can be installed side by side.

@@ -8,7 +8,7 @@ import re
 import zlib
 from collections.abc import Sequence
 
-from .._host import Host
+from .._common.host import Host
 from .installed import Package, is_driver_package, is_toolkit_package
 from .managers import APT, manager_of
 

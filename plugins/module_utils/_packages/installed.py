@@ -5,10 +5,10 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass
 
-from .._host import Host
-from .._rpm.database import KERNEL, installed_rpms
-from .._rpm.locks import VERSIONLOCK_PLUGIN, locks_of
+from .._common.host import Host
 from .managers import APT, manager_of
+from .rpm.database import KERNEL, installed_rpms
+from .rpm.locks import VERSIONLOCK_PLUGIN, locks_of
 
 TOOLKIT_PACKAGES = (
     "nvidia-container-toolkit",

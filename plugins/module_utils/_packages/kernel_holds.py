@@ -5,8 +5,8 @@ from __future__ import annotations
 import json
 from collections.abc import Iterable
 
-from .._paths import KERNEL_HOLDS
-from .._records import read_record
+from .._common.paths import KERNEL_HOLDS
+from .._common.records import read_record
 
 FORMAT_VERSION = 1
 

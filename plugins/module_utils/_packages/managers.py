@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from .._host import Host
-from .._os_release import os_release
+from .._common.host import Host
+from .._common.os_release import os_release
 
 APT, DNF, ZYPPER = "apt", "dnf", "zypper"
 # By name and not by which programs exist, since Debian and Ubuntu package rpm and dnf too.

@@ -11,9 +11,9 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-from .._apt.scratch import ScratchApt, complaints
-from .._codes import migration as codes
-from .._host import Host
+from .._common.codes import migration as codes
+from .._common.host import Host
+from .._packages.apt.scratch import ScratchApt, complaints
 
 _CACHE = "/var/cache/apt/archives"
 

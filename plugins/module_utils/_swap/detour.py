@@ -5,9 +5,9 @@ from __future__ import annotations
 import os
 import re
 
-from .._apt.sources import location, read_entries
-from .._host import Host
-from .._rpm.repositories import enabled_in
+from .._common.host import Host
+from .._packages.apt.sources import location, read_entries
+from .._packages.rpm.repositories import enabled_in
 
 _PUBLIC = re.compile(
     r"(?:[\w-]+\.)*(?:(?:archive|security|ports)\.ubuntu\.com|debian\.org"

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from .._codes import driver as codes
+from .._common.codes import driver as codes
+from .._common.findings import Finding
+from .._common.host import Host
 from .._driver.boot import PERSISTENCED
 from .._driver.loading import find_holders
-from .._findings import Finding
-from .._host import Host
-from .._systemd import observe_units
+from .._node.systemd import observe_units
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ import os
 import re
 import shutil
 
-from .._host import Host
+from .._common.host import Host
 
 # Not nvidia-fs or any other project that builds with DKMS.
 _DRIVER = r"nvidia(-current|-srv|-tesla(-\d+)?)?(-open)?"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from .._host import Host
+from .._common.host import Host
 
 _DIRECTORIES = ("/etc/modprobe.d", "/run/modprobe.d")
 _MODULES = ("nvidia", "nvidia-uvm", "nvidia-peermem")

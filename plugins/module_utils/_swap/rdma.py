@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from .._host import Host
+from .._common.host import Host
 
 _MELLANOX = "0x15b3"
 # What k8s-driver-manager waits for, unless it is told to use the host's OFED.

@@ -9,16 +9,16 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from .._codes import migration
-from .._codes import packages as codes
-from .._host import Host
-from .._kernel import observe_kernel
-from .._rpm.building import build_modules
-from .._rpm.change import Packages
-from .._rpm.database import Rpm, installed_rpms, split_request
-from .._rpm.dnf import STREAM_FILE, stream_file
-from .._rpm.repositories import OURS, file_of
-from .._rpm.scratch import Scratch, describe_file, scratch_copy
+from .._common.codes import migration
+from .._common.codes import packages as codes
+from .._common.host import Host
+from .._node.kernel import observe_kernel
+from .._packages.rpm.building import build_modules
+from .._packages.rpm.change import Packages
+from .._packages.rpm.database import Rpm, installed_rpms, split_request
+from .._packages.rpm.dnf import STREAM_FILE, stream_file
+from .._packages.rpm.repositories import OURS, file_of
+from .._packages.rpm.scratch import Scratch, describe_file, scratch_copy
 
 if TYPE_CHECKING:
     from ansible.module_utils.basic import AnsibleModule

@@ -13,13 +13,13 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from .. import _paths as paths
+from .._common import paths
+from .._common.files import write_file
+from .._common.host import Host
+from .._common.records import read_record
 from .._containerd.dump import run_dump
 from .._containerd.tree import read_tree
-from .._files import write_file
-from .._host import Host
-from .._records import read_record
-from .._toolkit import OPERATOR_DIRECTORY, RUNTIME_NAME, observe_toolkit
+from .._node.toolkit import OPERATOR_DIRECTORY, RUNTIME_NAME, observe_toolkit
 
 if TYPE_CHECKING:
     from ansible.module_utils.basic import AnsibleModule

@@ -7,9 +7,9 @@ from collections.abc import Iterable, Mapping
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from .._apt.additions import NVIDIA_FILE, NVIDIA_PREFERENCES
-from .._apt.commit import follow_driver
-from .._host import Host
+from .._common.host import Host
+from .._packages.apt.additions import NVIDIA_FILE, NVIDIA_PREFERENCES
+from .._packages.apt.commit import follow_driver
 from .._packages.managers import APT, manager_of
 from . import debs
 from .rpms import RpmStore

@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from .._host import Host
-from .._kernel import demands_signatures
+from .._common.host import Host
+from .._node.kernel import demands_signatures
 from .detour import package_detour
 from .holders import Holders, sort_holders
 from .module_options import observe_module_options

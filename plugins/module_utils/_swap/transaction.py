@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
 
-from .._apt.preview import parse_simulation
-from .._apt.recovery import recover
-from .._apt.scratch import REFRESH_TIMEOUT, complaints
-from .._codes import migration
-from .._codes import packages as codes
-from .._commands import run_when_unlocked
-from .._findings import Refusal
-from .._host import Completed, Host
+from .._common.codes import migration
+from .._common.codes import packages as codes
+from .._common.commands import run_when_unlocked
+from .._common.findings import Refusal
+from .._common.host import Completed, Host
+from .._packages.apt.preview import parse_simulation
+from .._packages.apt.recovery import recover
+from .._packages.apt.scratch import REFRESH_TIMEOUT, complaints
 from .._packages.installed import is_driver_package, is_toolkit_package, observe_packages
 from .debs import file_of
 

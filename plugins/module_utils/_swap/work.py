@@ -12,16 +12,16 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from .. import _paths as paths
-from .._cdi import CREATE_UVM, UVM
-from .._codes import migration as codes
-from .._commands import failure
-from .._files import write_file
-from .._findings import Refusal
-from .._host import Host
+from .._common import paths
+from .._common.codes import migration as codes
+from .._common.commands import failure
+from .._common.files import write_file
+from .._common.findings import Refusal
+from .._common.host import Host
+from .._node.cdi import CREATE_UVM, UVM
+from .._node.toolkit import observe_toolkit
 from .._packages.installed import observe_packages
 from .._packages.kernel_holds import as_record, needs_held_kernel, recorded
-from .._toolkit import observe_toolkit
 from . import settings
 from .holders import loose_work, sort_holders
 from .leftovers import remove_dkms_leftovers

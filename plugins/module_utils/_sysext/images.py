@@ -7,7 +7,7 @@ import re
 import stat
 from dataclasses import dataclass
 
-from .._host import Host
+from .._common.host import Host
 
 # In systemd-sysext's order of precedence.
 DIRECTORIES = ("/etc/extensions", "/run/extensions", "/var/lib/extensions")

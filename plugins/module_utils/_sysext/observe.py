@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass
 
-from .._host import Host
-from .._paths import SYSEXT_STORE
-from .._systemd import observe_units
+from .._common.host import Host
+from .._common.paths import SYSEXT_STORE
+from .._node.systemd import observe_units
 from . import images
 from .images import Image
 from .slots import observe_flatcar_update, observe_slots

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import re
 
-from .._host import Host
-from .._kernel import natural_order
+from .._common.host import Host
+from .._node.kernel import natural_order
 
 _DIRECTORIES = ("/boot/EFI/Linux", "/efi/EFI/Linux")
 # After the plus sign come the boot tries that are left, and those that are used.

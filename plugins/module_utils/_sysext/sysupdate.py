@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from ansible.module_utils.parsing.convert_bool import boolean
 
-from .._host import Host
+from .._common.host import Host
 from .images import FLAVOUR
 
 # A file hides those of its name in the later ones.

@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass
 
+from .._common.host import Host
 from .._containerd.tree import ConfigFile
-from .._host import Host
-from .._toolkit import CONFIG, installed_version
+from .._node.toolkit import CONFIG, installed_version
 from .images import RELEASES
 
 COMPONENT = "nvidia-container-toolkit"

@@ -5,9 +5,9 @@ from __future__ import annotations
 from dataclasses import replace
 
 from ...module_utils._cluster.snapshot import Cluster, KubeNode
-from ...module_utils._codes import audit as codes
-from ...module_utils._codes import handoff as handoff_codes
-from ...module_utils._findings import Finding
+from ...module_utils._common.codes import audit as codes
+from ...module_utils._common.codes import handoff as handoff_codes
+from ...module_utils._common.findings import Finding
 from .._handoff import partitions, serving
 from .._handoff.member import NOBODY, Placed
 from .._handoff.proof import cluster_fault

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from ...module_utils._cluster.nodes import KubeNode
-from ...module_utils._codes.audit import NODE_NOT_IN_INVENTORY
-from ...module_utils._findings import Finding
-from ...module_utils._node import System
+from ...module_utils._common.codes.audit import NODE_NOT_IN_INVENTORY
+from ...module_utils._common.findings import Finding
+from ...module_utils._node.facts import System
 from .._handoff.labels import is_gpu_node
-from .._summary import abridge
+from .._reports.tables import abridge
 
 
 @dataclass(frozen=True)

@@ -5,17 +5,17 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from ...module_utils._codes import audit as codes
-from ...module_utils._codes import driver as driver_codes
-from ...module_utils._codes.migration import MIGRATION_UNFINISHED
+from ...module_utils._common.codes import audit as codes
+from ...module_utils._common.codes import driver as driver_codes
+from ...module_utils._common.codes.migration import MIGRATION_UNFINISHED
+from ...module_utils._common.findings import Finding
 from ...module_utils._driver import owner
-from ...module_utils._findings import Finding
-from ...module_utils._node import Node
+from ...module_utils._node.facts import Node
 from ...module_utils._packages.installed import TOOLKIT_PACKAGES
 from .._handoff.member import Member
-from .._plan.draft import Draft
-from .._plan.node import DRIVER, SYSEXT
-from .._summary import describe_cards
+from .._node_plan.builder import Draft
+from .._node_plan.node import DRIVER, SYSEXT
+from .._reports.tables import describe_cards
 from . import security
 from .planning import planned, whole_role
 from .runtime import handler_fault, of_toolkit_extension, runtime_findings, spec_faults

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from ...module_utils._codes import audit as codes
-from ...module_utils._codes.containerd import CONTAINERD_CONFIG_INVALID, CRI_DISABLED
-from ...module_utils._codes.driver import GPU_LOST, NEXT_BOOT_WITHOUT_DRIVER
-from ...module_utils._codes.toolkit import RUNTIME_HANDLER_MISSING
-from ...module_utils._findings import Finding
+from ...module_utils._common.codes import audit as codes
+from ...module_utils._common.codes.containerd import CONTAINERD_CONFIG_INVALID, CRI_DISABLED
+from ...module_utils._common.codes.driver import GPU_LOST, NEXT_BOOT_WITHOUT_DRIVER
+from ...module_utils._common.codes.toolkit import RUNTIME_HANDLER_MISSING
+from ...module_utils._common.findings import Finding
 from .._handoff.member import HOST, NOBODY
 from .._handoff.proof import cuda_fault
 from .host import Examined

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from ...module_utils._findings import Finding
+from ...module_utils._common.findings import Finding
 
 NAMES = ("driver", "runtime", "allocator", "scheduling")
 

@@ -6,12 +6,12 @@ from dataclasses import replace
 
 from ...module_utils._cluster import marks
 from ...module_utils._cluster.snapshot import Cluster, KubeNode
-from ...module_utils._codes import driver as driver_codes
-from ...module_utils._codes.audit import MIG_INSTANCES_MISSING
-from ...module_utils._codes.handoff import MIG_FAILED
-from ...module_utils._codes.migration import MIGRATION_UNFINISHED
-from ...module_utils._findings import Finding
-from ...module_utils._runtime.found import CRIO
+from ...module_utils._common.codes import driver as driver_codes
+from ...module_utils._common.codes.audit import MIG_INSTANCES_MISSING
+from ...module_utils._common.codes.handoff import MIG_FAILED
+from ...module_utils._common.codes.migration import MIGRATION_UNFINISHED
+from ...module_utils._common.findings import Finding
+from ...module_utils._runtimes.found import CRIO
 from .._handoff import driver_upgrade, labels, serving
 from .._handoff.layers import cdi_disabled, class_mismatch
 from .._handoff.member import HOST, NOBODY, OPERATOR, Placed, place

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from ...module_utils._cluster.snapshot import Cluster
-from ...module_utils._codes import audit as codes
+from ...module_utils._common.codes import audit as codes
+from ...module_utils._common.findings import Finding
 from ...module_utils._driver import owner
 from ...module_utils._driver.smi import OPERATOR_ROOT
-from ...module_utils._findings import Finding
-from ...module_utils._toolkit import LEFTOVER_REMEDY, OPERATOR_DIRECTORY
+from ...module_utils._node.toolkit import LEFTOVER_REMEDY, OPERATOR_DIRECTORY
 from .._handoff.member import OPERATOR, Placed
 from .host import Examined
 

@@ -7,10 +7,10 @@ from dataclasses import replace
 
 from ...module_utils._cluster import marks, snapshot
 from ...module_utils._cluster.snapshot import Cluster, DaemonSet, KubeNode
-from ...module_utils._codes import audit as codes
-from ...module_utils._codes import handoff as handoff_codes
-from ...module_utils._codes.migration import OPERATOR_UPGRADING
-from ...module_utils._findings import Finding
+from ...module_utils._common.codes import audit as codes
+from ...module_utils._common.codes import handoff as handoff_codes
+from ...module_utils._common.codes.migration import OPERATOR_UPGRADING
+from ...module_utils._common.findings import Finding
 from .._charts.catalogue import is_listed, numbers
 from .._charts.defaults import operator_images
 from .._charts.wanted import OPERATOR

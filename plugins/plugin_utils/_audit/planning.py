@@ -6,11 +6,11 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any, NoReturn, cast
 
-from ...module_utils._codes import node as node_codes
-from ...module_utils._codes import toolkit as toolkit_codes
-from ...module_utils._findings import Refusal
-from .._plan.draft import Draft, Inquiry
-from .._plan.node import Progress, Run, plan_node
+from ...module_utils._common.codes import node as node_codes
+from ...module_utils._common.codes import toolkit as toolkit_codes
+from ...module_utils._common.findings import Refusal
+from .._node_plan.builder import Draft, Inquiry
+from .._node_plan.node import Progress, Run, plan_node
 
 # These speak of what a run could do, and not of the node.
 _NO_FAULTS = (

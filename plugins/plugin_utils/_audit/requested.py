@@ -8,8 +8,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from ...module_utils._cluster.nodes import KubeNode
-from ...module_utils._codes import audit as codes
-from ...module_utils._findings import Finding, Refusal, tally
+from ...module_utils._common.codes import audit as codes
+from ...module_utils._common.findings import Finding, Refusal, tally
 from .._charts.mig import resolve_layout
 from .._handoff import labels, node_change, partitions
 from .._handoff.member import Member, Placed

@@ -4,28 +4,28 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from ...module_utils._codes import audit as codes
-from ...module_utils._codes import containerd as containerd_codes
-from ...module_utils._codes import toolkit as toolkit_codes
-from ...module_utils._codes.runtimes import RUNTIME_HANDLER_DRIFT
-from ...module_utils._codes.sysext import TOOLKIT_MISSING
+from ...module_utils._common.codes import audit as codes
+from ...module_utils._common.codes import containerd as containerd_codes
+from ...module_utils._common.codes import toolkit as toolkit_codes
+from ...module_utils._common.codes.runtimes import RUNTIME_HANDLER_DRIFT
+from ...module_utils._common.codes.sysext import TOOLKIT_MISSING
+from ...module_utils._common.findings import Finding
 from ...module_utils._containerd.settings import model_runtime
-from ...module_utils._findings import Finding
-from ...module_utils._node import Node
+from ...module_utils._node.facts import Node
+from ...module_utils._node.toolkit import OPERATOR_DIRECTORY, PACKAGED_RUNTIME
 from ...module_utils._packages.installed import TOOLKIT_PACKAGES
-from ...module_utils._runtime.found import CRIO
-from ...module_utils._toolkit import OPERATOR_DIRECTORY, PACKAGED_RUNTIME
+from ...module_utils._runtimes.found import CRIO
 from .._handoff.hook_faults import hook_fault
 from .._handoff.layers import missing_handler
 from .._handoff.member import HOST, Member
-from .._plan.cdi import mig_deferral, missing_hook
-from .._plan.draft import Draft
-from .._plan.runtime import plan_runtime
-from .._plan.toolkit import duplicate_specs
-from .._plan.toolkit_config import config_fault
-from .._summary import abridge
-from .._sysext.health import cdi_fault
-from .._sysext.toolkit import plan_toolkit
+from .._node_plan.builder import Draft
+from .._node_plan.cdi import mig_deferral, missing_hook
+from .._node_plan.runtime import plan_runtime
+from .._node_plan.sysext.health import cdi_fault
+from .._node_plan.sysext.toolkit import plan_toolkit
+from .._node_plan.toolkit import duplicate_specs
+from .._node_plan.toolkit_config import config_fault
+from .._reports.tables import abridge
 from .planning import planned
 
 _WHOEVER_OWNS_THE_TOOLKIT = (toolkit_codes.RUNTIME_TEMPLATE_UNSAFE.name, toolkit_codes.CGROUP_DRIVER_MISMATCH.name)

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from ...module_utils._cluster.snapshot import Cluster, KubeNode
-from ...module_utils._codes import audit as codes
-from ...module_utils._codes import cluster as cluster_codes
-from ...module_utils._findings import Finding
+from ...module_utils._common.codes import audit as codes
+from ...module_utils._common.codes import cluster as cluster_codes
+from ...module_utils._common.findings import Finding
 from .._handoff import serving
 from .._handoff.member import Placed
 from .._handoff.proof import uses_crio_hook
-from .._summary import abridge
+from .._reports.tables import abridge
 from .host import Examined
 from .layer import Layer
 from .operands import upgrade_in_progress

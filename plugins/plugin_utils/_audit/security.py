@@ -6,18 +6,18 @@ from dataclasses import replace
 from datetime import date
 
 from ...module_utils._cluster.snapshot import Cluster, KubeNode
-from ...module_utils._codes import security as codes
+from ...module_utils._common.codes import security as codes
+from ...module_utils._common.findings import Finding, Refusal
 from ...module_utils._driver import owner
-from ...module_utils._findings import Finding, Refusal
-from ...module_utils._kernel import natural_order
+from ...module_utils._node.kernel import natural_order
 from ...module_utils._packages.kernel_holds import needs_held_kernel
-from .._advisories import DRIVER, OPERATOR, TOOLKIT, Advisories
 from .._handoff import isolation
 from .._handoff import member as owners
 from .._handoff.member import Member
 from .._handoff.serving import operator_versions
-from .._plan.draft import Draft
-from .._plan.kernel_hold import held_kernels
+from .._node_plan.builder import Draft
+from .._node_plan.kernel_hold import held_kernels
+from .._settings.advisories import DRIVER, OPERATOR, TOOLKIT, Advisories
 
 _BY_ITS_OWNER = "Update it with its owner's own tools."
 _DRIVER_REMEDIES = {

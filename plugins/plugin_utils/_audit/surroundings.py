@@ -8,7 +8,7 @@ from dataclasses import replace
 from ...module_utils._cluster.gpu_pods import GpuPod
 from ...module_utils._cluster.snapshot import Cluster, KubeNode
 from ...module_utils._cluster.survey import NodesById
-from .._advisories import Advisories
+from .._settings.advisories import Advisories
 
 
 class Surroundings:

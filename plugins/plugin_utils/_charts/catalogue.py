@@ -7,8 +7,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from ...module_utils._codes import charts as codes
-from ...module_utils._findings import Finding
+from ...module_utils._common.codes import charts as codes
+from ...module_utils._common.findings import Finding
 from .wanted import DEVICE_PLUGIN, DRA, OPERATOR
 
 Version = tuple[int, ...]

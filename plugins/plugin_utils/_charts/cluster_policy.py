@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from ...module_utils._value_tree import Values, get, put
+from ...module_utils._common.value_tree import Values, get, put
 from .catalogue import numbers
 from .defaults import STARTUP_PROBE, UPGRADE_POLICY, gpu_node_tolerations, operator_images
 from .wanted import OPERATOR

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping
 
-from ...module_utils._codes import charts as codes
-from ...module_utils._redact import redact
-from ...module_utils._value_tree import Values, get
-from .draft import Draft
+from ...module_utils._common.codes import charts as codes
+from ...module_utils._common.redact import redact
+from ...module_utils._common.value_tree import Values, get
+from .builder import Draft
 from .plugin_configs import config_paths, parse_config, plugin_configs
 
 _MIG_FILE = "config.yaml"

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from ...module_utils._value_tree import Values, get, plain
+from ...module_utils._common.value_tree import Values, get, plain
 from .catalogue import Version
 from .keys import known_keys
 from .wanted import DEVICE_PLUGIN, DRA, OPERATOR

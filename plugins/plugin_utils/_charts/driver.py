@@ -5,10 +5,10 @@ from __future__ import annotations
 import re
 from typing import Any
 
-from ...module_utils._codes import charts as codes
-from ...module_utils._value_tree import Values, environment, get
+from ...module_utils._common.codes import charts as codes
+from ...module_utils._common.value_tree import Values, environment, get
+from .builder import Draft
 from .catalogue import Version, is_listed
-from .draft import Draft
 
 _MODULE_TYPES = ("auto", "open", "proprietary")
 _MODULES = {"driver.rdma.enabled": "nvidia_peermem", "gds.enabled": "nvidia_fs", "gdrcopy.enabled": "gdrdrv"}

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from ...module_utils._value_tree import Values, get, merge, plain, put
+from ...module_utils._common.value_tree import Values, get, merge, plain, put
+from .builder import Draft
 from .defaults import STARTUP_PROBE, UPGRADE_POLICY, gpu_node_tolerations
-from .draft import Draft
 from .driver import os_tag, uses_objects
 from .images import driver_version, section_image
 

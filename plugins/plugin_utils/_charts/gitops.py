@@ -6,11 +6,11 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from ...module_utils._codes import charts as codes
-from ...module_utils._findings import Refusal
-from ...module_utils._redact import redact
-from ...module_utils._secret_values import find_secrets
-from ...module_utils._value_tree import Values, plain
+from ...module_utils._common.codes import charts as codes
+from ...module_utils._common.findings import Refusal
+from ...module_utils._common.redact import redact
+from ...module_utils._common.secret_values import find_secrets
+from ...module_utils._common.value_tree import Values, plain
 from .text import to_yaml
 
 _OCI = "oci://"

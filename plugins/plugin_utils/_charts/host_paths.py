@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import posixpath
 
-from ...module_utils._codes import charts as codes
-from ...module_utils._value_tree import Values, get
-from .draft import Draft
+from ...module_utils._common.codes import charts as codes
+from ...module_utils._common.value_tree import Values, get
+from .builder import Draft
 
 # The driver pod puts it there, whatever the values say (assets/state-driver).
 _OPERATORS_DRIVER = "/run/nvidia/driver"

@@ -5,11 +5,11 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from ...module_utils._codes import charts as codes
-from ...module_utils._redact import redact
-from ...module_utils._value_tree import Values, get, put
+from ...module_utils._common.codes import charts as codes
+from ...module_utils._common.redact import redact
+from ...module_utils._common.value_tree import Values, get, put
+from .builder import Draft
 from .defaults import NFD_KEY, NFD_REPOSITORY, STANDALONE_REPOSITORY, nfd_tag
-from .draft import Draft
 from .driver import os_tag, os_tags, uses_objects
 from .wanted import OPERATOR
 

@@ -9,10 +9,10 @@ from dataclasses import replace
 from functools import cache
 from typing import Any
 
-from ...module_utils._codes import charts as codes
-from ...module_utils._findings import Finding
-from ...module_utils._redact import redact
-from ...module_utils._value_tree import Values, is_environment
+from ...module_utils._common.codes import charts as codes
+from ...module_utils._common.findings import Finding
+from ...module_utils._common.redact import redact
+from ...module_utils._common.value_tree import Values, is_environment
 from . import key_tables
 from .catalogue import CHARTS, Version, numbers
 from .defaults import NFD_KEY, nfd_tag

@@ -11,7 +11,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from ...module_utils._codes import charts as codes
+from ...module_utils._common.codes import charts as codes
 
 DISABLED, BALANCED = "all-disabled", "all-balanced"
 _LABEL_LENGTH = 63

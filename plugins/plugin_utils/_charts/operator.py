@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from ...module_utils._codes import charts as codes
-from ...module_utils._value_tree import Values, environment, get
+from ...module_utils._common.codes import charts as codes
+from ...module_utils._common.value_tree import Values, environment, get
+from .builder import Draft
 from .config_maps import check_config_map, check_mig_configs_exist
-from .draft import Draft
 from .driver import check_driver, derive_driver
 from .host_paths import check_host_paths
 from .images import section_image

@@ -7,7 +7,7 @@ from typing import Any
 
 import yaml
 
-from ...module_utils._value_tree import Values, get
+from ...module_utils._common.value_tree import Values, get
 from .wanted import OPERATOR
 
 

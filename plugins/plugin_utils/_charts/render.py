@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from ...module_utils._codes import charts as codes
-from ...module_utils._findings import Finding, Refusal
-from ...module_utils._value_tree import Values, get, merge, plain, unique
+from ...module_utils._common.codes import charts as codes
+from ...module_utils._common.findings import Finding, Refusal
+from ...module_utils._common.value_tree import Values, get, merge, plain, unique
 from . import operator, standalone, toolkit
+from .builder import Draft
 from .catalogue import is_listed, unlisted_warnings
 from .defaults import NFD_KEY, gpu_node_tolerations, other_tolerations
-from .draft import Draft
 from .driver_objects import driver_objects
 from .images import derive_images, list_images, pin_digests
 from .keys import check_keys

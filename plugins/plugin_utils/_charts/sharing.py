@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import Any
 
-from ...module_utils._codes import charts as codes
-from ...module_utils._redact import redact
-from ...module_utils._value_tree import Values, get
+from ...module_utils._common.codes import charts as codes
+from ...module_utils._common.redact import redact
+from ...module_utils._common.value_tree import Values, get
+from .builder import Draft
 from .config_maps import check_plugin_configs_exist
-from .draft import Draft
 from .mig import label_form
 from .plugin_configs import config_paths, parse_config, plugin_configs
 from .text import to_yaml

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import Any
 
-from ...module_utils._codes import charts as codes
-from ...module_utils._redact import redact
-from ...module_utils._toolkit import ACCEPT_UNPRIVILEGED
-from ...module_utils._value_tree import Values, get, merge
-from .draft import Draft
+from ...module_utils._common.codes import charts as codes
+from ...module_utils._common.redact import redact
+from ...module_utils._common.value_tree import Values, get, merge
+from ...module_utils._node.toolkit import ACCEPT_UNPRIVILEGED
+from .builder import Draft
 from .plugin_configs import plugin_configs
 from .sharing import check_sharing, derive_gfd, derive_sharing
 from .wanted import DEVICE_PLUGIN, DRA

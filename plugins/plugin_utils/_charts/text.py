@@ -7,7 +7,7 @@ from typing import Any
 
 import yaml
 
-from ...module_utils._value_tree import plain
+from ...module_utils._common.value_tree import plain
 
 # Go's YAML reads y, n, 1e3, 0o7 and 089 as booleans and numbers; PyYAML would leave them unquoted.
 _NOT_TEXT_IN_GO = re.compile(r"[yYnN]|[-+]?(0[oObBxX][\da-fA-F_]+|([\d_]*\.)?[\d_]+\.?([eE][-+]?\d+)?)")

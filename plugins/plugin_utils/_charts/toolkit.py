@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from ...module_utils._codes import charts as codes
-from ...module_utils._shown_values import ACCEPT_VARIABLE
-from ...module_utils._value_tree import Values, environment, get
-from .draft import Draft
+from ...module_utils._common.codes import charts as codes
+from ...module_utils._common.shown_values import ACCEPT_VARIABLE
+from ...module_utils._common.value_tree import Values, environment, get
+from .builder import Draft
 
 _PATHS = ("CONTAINERD_SOCKET", "CONTAINERD_CONFIG")
 _TEMPLATE_SUFFIXES = (".tmpl", ".tpl", ".j2")

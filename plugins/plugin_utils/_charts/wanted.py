@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from ...module_utils._findings import Finding
+from ...module_utils._common.findings import Finding
 
 OPERATOR, DEVICE_PLUGIN, DRA = STACKS = ("operator", "device_plugin", "dra")
 

@@ -9,15 +9,15 @@ from typing import NoReturn
 import tomlkit
 from tomlkit.exceptions import TOMLKitError
 
-from ...module_utils._codes import containerd as codes
+from ...module_utils._common.codes import containerd as codes
+from ...module_utils._common.redact import HIDDEN
 from ...module_utils._containerd.dump import Dump
 from ...module_utils._containerd.options import Options
 from ...module_utils._containerd.secrets import for_display
 from ...module_utils._containerd.settings import RUNC, CriSettings
 from ...module_utils._containerd.syntax import Path
 from ...module_utils._containerd.tree import ConfigFile
-from ...module_utils._redact import HIDDEN
-from ...module_utils._toolkit import LEFTOVER_REMEDY
+from ...module_utils._node.toolkit import LEFTOVER_REMEDY
 from .edit import Intent
 from .layout import RUNTIMES, Layout
 

@@ -8,10 +8,10 @@ from collections.abc import Callable
 from dataclasses import asdict
 from typing import Any
 
-from ...module_utils._codes.containerd import TOMLKIT_MISSING
-from ...module_utils._codes.files import FILE_CHANGED_MEANWHILE
+from ...module_utils._common.codes.containerd import TOMLKIT_MISSING
+from ...module_utils._common.codes.files import FILE_CHANGED_MEANWHILE
+from ...module_utils._common.findings import Refusal
 from ...module_utils._containerd.options import Options
-from ...module_utils._findings import Refusal
 
 try:
     from tomlkit import TOMLDocument

@@ -13,9 +13,9 @@ from typing import Any
 
 import tomlkit
 
+from ...module_utils._common.files import BOM, line_ending
 from ...module_utils._containerd.syntax import Path, Statement, statements
 from ...module_utils._containerd.tree import ConfigFile
-from ...module_utils._files import BOM, line_ending
 
 _CREATED = "# Created by gpufleet.nvidia.\n"
 _ADDED = "  # added by gpufleet.nvidia"

@@ -8,13 +8,13 @@ from typing import Any
 
 from tomlkit.exceptions import TOMLKitError
 
-from ...module_utils._codes import containerd as codes
-from ...module_utils._codes.toolkit import DROP_IN_ORPHANED
+from ...module_utils._common.codes import containerd as codes
+from ...module_utils._common.codes.toolkit import DROP_IN_ORPHANED
+from ...module_utils._common.findings import Finding
 from ...module_utils._containerd.dump import Dump
 from ...module_utils._containerd.options import Options
 from ...module_utils._containerd.secrets import for_display
 from ...module_utils._containerd.tree import CRI_PLUGINS, ConfigFile
-from ...module_utils._findings import Finding
 from . import checks
 from .document import Document
 from .edit import edit, wanted_settings

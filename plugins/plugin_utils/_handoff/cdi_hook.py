@@ -12,14 +12,14 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from ...module_utils._cdi_hooks import OPERATORS_HOOK, forwarding_script
 from ...module_utils._cluster import marks, snapshot
 from ...module_utils._cluster.driver_source import DriverSetup, DriverSource
 from ...module_utils._cluster.hook_setup import HOOK_VARIABLE, HookSetup
 from ...module_utils._cluster.snapshot import Cluster, KubeNode
-from ...module_utils._codes import cdi_hook as codes
-from ...module_utils._findings import Finding, Refusal
-from ...module_utils._value_tree import get
+from ...module_utils._common.codes import cdi_hook as codes
+from ...module_utils._common.findings import Finding, Refusal
+from ...module_utils._common.value_tree import get
+from ...module_utils._node.cdi_hooks import OPERATORS_HOOK, forwarding_script
 from .._charts.catalogue import numbers
 from .._charts.defaults import operator_images
 from .._charts.wanted import DEVICE_PLUGIN, OPERATOR

@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 
 from ...module_utils._cluster import snapshot, workloads
 from ...module_utils._cluster.snapshot import Cluster, KubeNode
-from ...module_utils._codes import handoff as codes
-from ...module_utils._findings import Finding, Refusal
-from ...module_utils._value_tree import get
+from ...module_utils._common.codes import handoff as codes
+from ...module_utils._common.findings import Finding, Refusal
+from ...module_utils._common.value_tree import get
 from .._charts.catalogue import numbers
 from .._charts.copied_defaults import without_copied_defaults
 from .._charts.mig import Layout
@@ -17,13 +17,13 @@ from .._charts.plugin_configs import plugin_configs
 from .._charts.render import render
 from .._charts.wanted import OPERATOR, Rendered, Sharing, Wanted
 from .._extras.alerts import METRICS_CSV
+from .._settings.handoff import StackSettings
 from . import isolation, layers, partitions
 from .installation import Installation, refuse_doubling
 from .labels import SHARING, is_for_vms, is_gpu_node, sharing_of
 from .member import Member, Placed, hosts_of, place
 from .running_driver import refuse_several_versions, versions_to_keep
 from .runtimes import kubelet_root
-from .settings import StackSettings
 from .tolerations import controller_tolerations, scheduling_warnings, stack_tolerations, tolerations_of
 
 

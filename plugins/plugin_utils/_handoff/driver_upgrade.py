@@ -7,10 +7,10 @@ from dataclasses import replace
 
 from ...module_utils._cluster import marks
 from ...module_utils._cluster.snapshot import Cluster, KubeNode, Operand, per_cluster
-from ...module_utils._codes.audit import OPERAND_IMAGE_UNAVAILABLE
-from ...module_utils._codes.handoff import OPERATOR_DRIVER_OUTDATED
-from ...module_utils._codes.migration import OPERATOR_UPGRADING
-from ...module_utils._findings import Finding
+from ...module_utils._common.codes.audit import OPERAND_IMAGE_UNAVAILABLE
+from ...module_utils._common.codes.handoff import OPERATOR_DRIVER_OUTDATED
+from ...module_utils._common.codes.migration import OPERATOR_UPGRADING
+from ...module_utils._common.findings import Finding
 from . import serving
 from .labels import DEPLOY, UPGRADE_STATE
 from .running_driver import configured_version, runs_other_version

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import shlex
 
-from ...module_utils._codes import node as codes
+from ...module_utils._common.codes import node as codes
 from .._charts import gitops
 from .._charts.wanted import OPERATOR
+from .._settings.handoff import StackSettings
 from . import labels, partitions
 from .decide import Decision
 from .member import Placed
 from .objects import Object, pod_security_labels
-from .settings import StackSettings
 from .source import ChartSource
 
 # Tells the script's fence from an administrator's.

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Collection
 
-from ...module_utils._cdi_hooks import HOSTS_CTK, is_operators_hook
 from ...module_utils._cluster.hook_setup import HOOK_VARIABLE
-from ...module_utils._codes import cdi_hook as codes
-from ...module_utils._findings import Finding
-from ...module_utils._node import Node
+from ...module_utils._common.codes import cdi_hook as codes
+from ...module_utils._common.findings import Finding
+from ...module_utils._node.cdi_hooks import HOSTS_CTK, is_operators_hook
+from ...module_utils._node.facts import Node
 
 ANOTHER_DIRECTORY = (
     "Set toolkit.installDir in the operator's values (operator_handoff_values) to a directory that every GPU node "

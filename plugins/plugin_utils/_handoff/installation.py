@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from ...module_utils._cluster import snapshot
 from ...module_utils._cluster.snapshot import Cluster, Component
-from ...module_utils._codes import handoff as codes
+from ...module_utils._common.codes import handoff as codes
 from .._charts.wanted import DEVICE_PLUGIN, DRA, OPERATOR
 
 INSTANCE = "app.kubernetes.io/instance"

@@ -9,15 +9,15 @@ from collections.abc import Sequence
 
 from ...module_utils._cluster import snapshot
 from ...module_utils._cluster.snapshot import Cluster, KubeNode
-from ...module_utils._codes import handoff as codes
-from ...module_utils._findings import Finding
-from ...module_utils._toolkit import ACCEPT_UNPRIVILEGED
+from ...module_utils._common.codes import handoff as codes
+from ...module_utils._common.findings import Finding
+from ...module_utils._node.toolkit import ACCEPT_UNPRIVILEGED
 from .._charts.wanted import Rendered
-from .._summary import abridge
+from .._reports.tables import abridge
+from .._settings.handoff import StackSettings
 from . import labels
 from .layers import is_at_least
 from .member import HOST, OPERATOR, Member, Placed, hosts_of
-from .settings import StackSettings
 
 _VARIABLE, _MOUNTS = "envvar", "volume-mounts"
 

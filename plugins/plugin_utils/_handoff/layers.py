@@ -5,22 +5,22 @@ from __future__ import annotations
 from collections import defaultdict
 from dataclasses import replace
 
-from ...module_utils._architectures import architecture_of, branch_of, objection
 from ...module_utils._cluster.snapshot import Cluster, per_cluster
-from ...module_utils._codes import driver as driver_codes
-from ...module_utils._codes import handoff as codes
-from ...module_utils._codes import node as node_codes
-from ...module_utils._codes import toolkit as toolkit_codes
-from ...module_utils._findings import Finding
-from ...module_utils._kernel import natural_order
-from ...module_utils._runtime.found import CRIO
+from ...module_utils._common.codes import driver as driver_codes
+from ...module_utils._common.codes import handoff as codes
+from ...module_utils._common.codes import node as node_codes
+from ...module_utils._common.codes import toolkit as toolkit_codes
+from ...module_utils._common.findings import Finding
+from ...module_utils._node.architectures import architecture_of, branch_of, objection
+from ...module_utils._node.kernel import natural_order
+from ...module_utils._runtimes.found import CRIO
 from .._charts import wanted as stacks
 from .._charts.wanted import DEVICE_PLUGIN, DRA, OperatorDriver, OperatorToolkit
+from .._settings.handoff import StackSettings
 from . import labels, runtimes
 from .installation import Installation
 from .member import HOST, NOBODY, OPERATOR, Member, Placed, hosts_of
 from .running_driver import versions_to_keep, with_users_driver
-from .settings import StackSettings
 
 _DRA_KUBERNETES, _DRA_BRANCH, _DRA_OPERATOR = "1.34.2", 580, "26.7"
 

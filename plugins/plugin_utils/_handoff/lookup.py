@@ -8,8 +8,8 @@ from dataclasses import replace
 from ...module_utils._cluster import helm_charts, snapshot
 from ...module_utils._cluster.helm import Release
 from ...module_utils._cluster.snapshot import Cluster, Component
-from ...module_utils._findings import Refusal
-from .inquiry import ClusterAccess
+from ...module_utils._common.findings import Refusal
+from .._clients.cluster import ClusterAccess
 from .installation import INSTANCE, Installation, find_installation
 from .labels import is_gpu_node
 from .member import Member

@@ -9,22 +9,22 @@ from typing import Any
 
 from ...module_utils._cluster.snapshot import Cluster, KubeNode, Policy
 from ...module_utils._cluster.survey import NodesById
-from ...module_utils._codes import handoff as codes
+from ...module_utils._common.codes import handoff as codes
+from ...module_utils._common.findings import Finding, Refusal
+from ...module_utils._common.paths import IN_MAINTENANCE
 from ...module_utils._driver import owner
 from ...module_utils._driver.details import Details
-from ...module_utils._findings import Finding, Refusal
-from ...module_utils._node import System
-from ...module_utils._paths import IN_MAINTENANCE
-from ...module_utils._runtime.kubelet import DEFAULT_ROOT
-from ...module_utils._runtime.variable_users import VariableUsers
-from ...module_utils._toolkit import OPERATOR_DIRECTORY
+from ...module_utils._node.facts import System
+from ...module_utils._node.toolkit import OPERATOR_DIRECTORY
+from ...module_utils._runtimes.kubelet import DEFAULT_ROOT
+from ...module_utils._runtimes.variable_users import VariableUsers
 from .._charts.wanted import Sharing
-from .._plan.draft import Draft
-from .._summary import abridge
-from .._sysext.health import handler_fault
-from .._sysext.proof import driver_fault
+from .._node_plan.builder import Draft
+from .._node_plan.sysext.health import handler_fault
+from .._node_plan.sysext.proof import driver_fault
+from .._reports.tables import abridge
+from .._settings.handoff import NodeSettings, StackSettings
 from .hook_faults import hook_fault
-from .settings import NodeSettings, StackSettings
 
 HOST, OPERATOR, NOBODY = "host", "operator", "none"
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 from ...module_utils._cluster import workloads
 from ...module_utils._cluster.snapshot import KubeNode
-from ...module_utils._records import read_record
+from ...module_utils._common.records import read_record
 from .._charts.mig import Layout
 from .._charts.wanted import OPERATOR, Wanted
 from . import labels, partitions

@@ -8,10 +8,10 @@ from typing import Any
 
 from ...module_utils._cluster import marks
 from ...module_utils._cluster.snapshot import Cluster
-from ...module_utils._codes import handoff as codes
-from ...module_utils._codes import node as node_codes
-from ...module_utils._findings import Finding
-from .._summary import abridge
+from ...module_utils._common.codes import handoff as codes
+from ...module_utils._common.codes import node as node_codes
+from ...module_utils._common.findings import Finding
+from .._reports.tables import abridge
 from . import isolation, labels, layers, node_change, partitions
 from .decide import Decision, for_host
 from .member import HOST, Placed

@@ -7,11 +7,11 @@ from typing import Any
 from ...module_utils._cluster import lease
 from ...module_utils._cluster.cordon import FIELD_MANAGER
 from ...module_utils._cluster.snapshot import Cluster
-from ...module_utils._codes import node as codes
+from ...module_utils._common.codes import node as codes
 from .._extras.admission import admission_policy
 from .._extras.alerts import prometheus_rule
+from .._settings.handoff import StackSettings
 from .decide import Decision
-from .settings import StackSettings
 
 Object = dict[str, Any]
 _RULES, _POLICIES = "prometheusrules.monitoring.coreos.com", "validatingadmissionpolicies.admissionregistration.k8s.io"

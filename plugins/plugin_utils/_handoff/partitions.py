@@ -7,14 +7,14 @@ from dataclasses import replace
 
 from ...module_utils._cluster.marks import DEPLOY
 from ...module_utils._cluster.snapshot import Cluster, KubeNode
-from ...module_utils._codes import handoff as codes
-from ...module_utils._codes import node as node_codes
-from ...module_utils._findings import Refusal
-from ...module_utils._value_tree import get
+from ...module_utils._common.codes import handoff as codes
+from ...module_utils._common.codes import node as node_codes
+from ...module_utils._common.findings import Refusal
+from ...module_utils._common.value_tree import get
 from .._charts.mig import Layout, layout_named, resolve_layout
 from .._charts.wanted import DEVICE_PLUGIN, OPERATOR, Wanted
+from .._settings.handoff import StackSettings
 from .member import Placed, hosts_of
-from .settings import StackSettings
 
 CONFIG = "nvidia.com/mig.config"
 STATE = "nvidia.com/mig.config.state"

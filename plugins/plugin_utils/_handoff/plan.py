@@ -11,18 +11,19 @@ from ...module_utils._cluster import marks
 from ...module_utils._cluster.helm import Release
 from ...module_utils._cluster.setting_digests import setting_digests
 from ...module_utils._cluster.snapshot import Cluster
-from ...module_utils._codes import handoff as codes
-from ...module_utils._codes import node as node_codes
-from ...module_utils._codes.charts import VALUES_OVERRIDDEN
-from ...module_utils._codes.migration import MIGRATION_UNFINISHED
-from ...module_utils._findings import Finding, Refusal
+from ...module_utils._common.codes import handoff as codes
+from ...module_utils._common.codes import node as node_codes
+from ...module_utils._common.codes.charts import VALUES_OVERRIDDEN
+from ...module_utils._common.codes.migration import MIGRATION_UNFINISHED
+from ...module_utils._common.findings import Finding, Refusal
 from .._charts.catalogue import check_upgrade
 from .._charts.wanted import DEVICE_PLUGIN
-from .._summary import abridge
+from .._clients.cluster import ClusterAccess
+from .._reports.tables import abridge
+from .._settings.handoff import StackSettings, VerifySettings
 from . import cdi_hook, isolation, labels
 from .decide import Decision, decide
 from .files import image_list, output_files
-from .inquiry import ClusterAccess
 from .installation import Installation
 from .lookup import read_installation, read_release
 from .member import Member, hosts_of
@@ -33,7 +34,6 @@ from .pulling import Image, pull_faults
 from .reach import check_reach, unknown_nodes
 from .roll_plan import RollPlan, as_warnings
 from .roll_watch import Watch
-from .settings import StackSettings, VerifySettings
 from .source import ChartSource, capabilities, chart_source, choose_version, unlisted_images
 from .standalone_rolls import release_rolls
 from .trial import verify_image

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from ...module_utils._findings import Finding
-from .._action import Task
-from .._decode import decode
-from .._settings import read_settings
-from .inquiry import ClusterAccess
+from ...module_utils._common.findings import Finding
+from .._clients.cluster import ClusterAccess
+from .._clients.decode import decode
+from .._clients.task import Task
+from .._settings.handoff import ALL_VARIABLES, read_handoff_settings
+from .._settings.node import read_settings
 from .member import Member
-from .settings import ALL_VARIABLES, read_handoff_settings
 
 # Where the role registers each host's observation.
 _OBSERVED = "__operator_handoff_host"

@@ -7,17 +7,17 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 from ...module_utils._cluster.snapshot import Cluster
-from ...module_utils._codes import handoff as codes
-from ...module_utils._findings import Finding
-from ...module_utils._kernel import natural_order
-from ...module_utils._runtime.found import CRIO
-from .._summary import align
+from ...module_utils._common.codes import handoff as codes
+from ...module_utils._common.findings import Finding
+from ...module_utils._node.kernel import natural_order
+from ...module_utils._runtimes.found import CRIO
+from .._clients.cluster import ClusterAccess
+from .._reports.tables import align
+from .._settings.handoff import StackSettings, VerifySettings
 from . import isolation, labels, partitions, serving
 from .driver_upgrade import goes_on, upgrade_fault
-from .inquiry import ClusterAccess
 from .layers import cdi_disabled, class_mismatch, missing_handler
 from .member import HOST, OPERATOR, Member, Placed, place
-from .settings import StackSettings, VerifySettings
 from .trial import Subject, is_busy, isolation_faults, pod_faults
 
 _BUSY_PAUSE = 10

@@ -6,9 +6,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from ...module_utils._cluster.trial_pods import Outcome
-from ...module_utils._codes import migration as codes
-from ...module_utils._findings import Finding
-from .inquiry import ClusterAccess
+from ...module_utils._common.codes import migration as codes
+from ...module_utils._common.findings import Finding
+from .._clients.cluster import ClusterAccess
 from .trial import Run, denial, small
 
 # CUDA's images otherwise take every GPU where nvidia is the default runtime.

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 
 from ...module_utils._cluster.snapshot import Cluster
-from ...module_utils._codes import handoff as codes
-from ...module_utils._findings import Finding
+from ...module_utils._common.codes import handoff as codes
+from ...module_utils._common.findings import Finding
 from .._charts.wanted import Wanted
-from .._summary import abridge
+from .._reports.tables import abridge
 from .labels import OPERANDS, has_features, is_gpu_node
 from .member import Member
 

@@ -9,13 +9,13 @@ from typing import Any
 from ...module_utils._cluster.driver_source import DriverSource
 from ...module_utils._cluster.gpu_holders import GpuHolder
 from ...module_utils._cluster.snapshot import KubeNode
-from ...module_utils._codes import cluster as codes
-from ...module_utils._codes.handoff import POD_NOT_EVICTABLE
-from ...module_utils._findings import Finding
-from ...module_utils._value_tree import Values, get
+from ...module_utils._common.codes import cluster as codes
+from ...module_utils._common.codes.handoff import POD_NOT_EVICTABLE
+from ...module_utils._common.findings import Finding
+from ...module_utils._common.value_tree import Values, get
 from .._charts.catalogue import numbers
 from .._charts.driver import os_tag
-from .._summary import abridge
+from .._reports.tables import abridge
 from . import labels
 from .member import Member
 from .pulling import Image

@@ -8,16 +8,16 @@ from functools import cached_property, partial
 
 from ...module_utils._cluster.snapshot import Cluster, KubeNode
 from ...module_utils._cluster.spec_summary import summarise_spec
-from ...module_utils._codes import handoff as codes
-from ...module_utils._codes.node import RESTART_PENDING
-from ...module_utils._findings import Finding
-from ...module_utils._value_tree import Values, get
+from ...module_utils._common.codes import handoff as codes
+from ...module_utils._common.codes.node import RESTART_PENDING
+from ...module_utils._common.findings import Finding
+from ...module_utils._common.value_tree import Values, get
 from .._charts import wanted as stacks
 from .._charts.cluster_policy import known_defaults, policy_spec
-from .._summary import abridge
+from .._clients.cluster import ClusterAccess
+from .._reports.tables import abridge
 from . import driver_upgrade, labels, roll_checks
 from .decide import Decision
-from .inquiry import ClusterAccess
 from .member import OPERATOR
 from .pulling import Image
 from .roll_watch import WATCHED, Watch, generations_of

@@ -8,9 +8,9 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
 from ...module_utils._cluster.snapshot import Cluster, KubeNode
-from ...module_utils._codes.audit import OPERAND_IMAGE_UNAVAILABLE
-from ...module_utils._codes.handoff import OPERAND_NOT_READY
-from ...module_utils._findings import Finding, Refusal
+from ...module_utils._common.codes.audit import OPERAND_IMAGE_UNAVAILABLE
+from ...module_utils._common.codes.handoff import OPERAND_NOT_READY
+from ...module_utils._common.findings import Finding, Refusal
 from . import driver_upgrade
 from .rolls import DRIVER, TOOLKIT, Part, pods_of
 

@@ -14,10 +14,10 @@ from typing import Any
 from ...module_utils._cluster import snapshot
 from ...module_utils._cluster.snapshot import Cluster, KubeNode, Operand
 from ...module_utils._cluster.spec_summary import is_readable, summarise_spec
-from ...module_utils._value_tree import get
+from ...module_utils._common.value_tree import get
 from .._charts.catalogue import Version, numbers
 from .._charts.sharing import UNSHARED
-from .._summary import abridge
+from .._reports.tables import abridge
 from . import driver_upgrade, serving
 from .labels import SHARING
 from .member import Member, Placed

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from ...module_utils._cluster.snapshot import Cluster, DriverObject, KubeNode, Operand
-from ...module_utils._codes import node as codes
-from ...module_utils._kernel import natural_order
-from ...module_utils._value_tree import get
+from ...module_utils._common.codes import node as codes
+from ...module_utils._common.value_tree import get
+from ...module_utils._node.kernel import natural_order
+from .._settings.handoff import StackSettings
 from .member import OPERATOR, Placed
-from .settings import StackSettings
 
 
 def driver_object(cluster: Cluster, node: KubeNode) -> DriverObject | None:

@@ -5,14 +5,14 @@ from __future__ import annotations
 import re
 
 from ...module_utils._cluster.snapshot import Policy
-from ...module_utils._codes import handoff as codes
-from ...module_utils._findings import Finding
-from ...module_utils._runtime import k0s, microk8s
-from ...module_utils._runtime.drop_ins import K0S_DIRECTORY
-from ...module_utils._runtime.found import CRIO, K0S, MICROK8S
-from ...module_utils._runtime.kubelet import DEFAULT_ROOT
+from ...module_utils._common.codes import handoff as codes
+from ...module_utils._common.findings import Finding
+from ...module_utils._runtimes import k0s, microk8s
+from ...module_utils._runtimes.drop_ins import K0S_DIRECTORY
+from ...module_utils._runtimes.found import CRIO, K0S, MICROK8S
+from ...module_utils._runtimes.kubelet import DEFAULT_ROOT
 from .._charts.wanted import DRA, OperatorToolkit
-from .._runtimes.kubespray import operator_import_missing
+from .._node_plan.runtimes.kubespray import operator_import_missing
 from .member import HOST, Member, Placed, RuntimeFacts, hosts_of
 
 _DEFAULT_SOCKET = "/run/containerd/containerd.sock"

@@ -9,9 +9,9 @@ from collections.abc import Mapping
 from ...module_utils._cluster import marks, snapshot
 from ...module_utils._cluster.resources import is_gpu_resource
 from ...module_utils._cluster.snapshot import Cluster, KubeNode, Operand
-from ...module_utils._codes import cluster as cluster_codes
-from ...module_utils._codes import handoff as codes
-from ...module_utils._findings import Finding, tally
+from ...module_utils._common.codes import cluster as cluster_codes
+from ...module_utils._common.codes import handoff as codes
+from ...module_utils._common.findings import Finding, tally
 from . import labels, partitions
 from .layers import is_at_least
 

@@ -8,13 +8,13 @@ from dataclasses import dataclass
 from functools import partial
 
 from ...module_utils._cluster.snapshot import Cluster
-from ...module_utils._codes import node as codes
-from ...module_utils._value_tree import Values
+from ...module_utils._common.codes import node as codes
+from ...module_utils._common.value_tree import Values
 from .._charts.catalogue import CHARTS, is_listed, normalise_version, numbers
 from .._charts.cluster_policy import default_images, running_images
 from .._charts.wanted import OPERATOR
+from .._settings.handoff import StackSettings
 from .serving import operator_versions
-from .settings import StackSettings
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from ...module_utils._cluster import snapshot
 from ...module_utils._cluster.snapshot import Cluster
-from ...module_utils._value_tree import get
+from ...module_utils._common.value_tree import get
 from .._charts.catalogue import numbers
 from .decide import Decision
 from .rolls import MPS, Changes, Roll, chart_change, has_left_mps

@@ -4,17 +4,17 @@ from __future__ import annotations
 
 from ...module_utils._cluster import marks, snapshot
 from ...module_utils._cluster.snapshot import Cluster, KubeNode
-from ...module_utils._codes import handoff as codes
-from ...module_utils._findings import Finding
-from ...module_utils._value_tree import Values, get
+from ...module_utils._common.codes import handoff as codes
+from ...module_utils._common.findings import Finding
+from ...module_utils._common.value_tree import Values, get
 from .._charts.catalogue import numbers
 from .._charts.defaults import gpu_node_tolerations
 from .._charts.wanted import OPERATOR, Wanted
+from .._settings.handoff import StackSettings
 from .installation import Installation
 from .labels import taint_text, tolerates
 from .member import Placed
 from .node_change import our_taints
-from .settings import StackSettings
 
 # Every chart's own, and those that Kubernetes lets any DaemonSet past.
 _ALWAYS_TOLERATED = ("nvidia.com/gpu", "node.kubernetes.io/", marks.TAINT["key"])

@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 from ...module_utils._cluster.pods import NO_MESH_ANNOTATIONS, NO_MESH_LABELS, TRIAL_LABEL
 from ...module_utils._cluster.snapshot import Cluster, KubeNode
 from ...module_utils._cluster.trial_pods import LIMITS, Outcome
-from ...module_utils._codes import handoff as codes
-from ...module_utils._findings import Finding
+from ...module_utils._common.codes import handoff as codes
+from ...module_utils._common.findings import Finding
+from .._clients.cluster import ClusterAccess
+from .._settings.handoff import StackSettings, VerifySettings
 from . import isolation, serving
-from .inquiry import ClusterAccess
-from .settings import StackSettings, VerifySettings
 
 Object = dict[str, Any]
 

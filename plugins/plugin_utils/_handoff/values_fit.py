@@ -7,11 +7,11 @@ from dataclasses import replace
 
 from ...module_utils._cluster import workloads
 from ...module_utils._cluster.snapshot import Cluster, KubeNode
-from ...module_utils._codes import charts as codes
-from ...module_utils._findings import Finding, Refusal
-from ...module_utils._value_tree import Values, get
+from ...module_utils._common.codes import charts as codes
+from ...module_utils._common.findings import Finding, Refusal
+from ...module_utils._common.value_tree import Values, get
 from .._charts.wanted import DEVICE_PLUGIN, DRA, OPERATOR
-from .._summary import abridge
+from .._reports.tables import abridge
 from . import labels
 from .decide import Decision
 from .member import HOST, Placed, hosts_of

@@ -6,10 +6,10 @@ import time
 from collections.abc import Callable, Sequence
 
 from ...module_utils._cluster.snapshot import Cluster, KubeNode
-from ...module_utils._codes import handoff as codes
-from ...module_utils._findings import Finding, Refusal
+from ...module_utils._common.codes import handoff as codes
+from ...module_utils._common.findings import Finding, Refusal
+from .._clients.cluster import ClusterAccess
 from . import labels, partitions, serving
-from .inquiry import ClusterAccess
 from .node_plan import Turn
 
 _LONGEST_PAUSE = 10

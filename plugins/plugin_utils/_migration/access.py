@@ -8,12 +8,12 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict
 
-from ...module_utils._cluster.outlook import Needs, Outlook
+from ...module_utils._cluster.drain_check import Needs, Outlook
 from ...module_utils._cluster.package_probe import Answer
-from ...module_utils._codes import cluster as codes
-from .._decode import decode
-from .._handoff.inquiry import ClusterAccess
-from .._inquiry import Result
+from ...module_utils._common.codes import cluster as codes
+from .._clients.cluster import ClusterAccess
+from .._clients.decode import decode
+from .._clients.node import Result
 
 Execute = Callable[[str, Result], Result]
 _PASSING = re.compile(

@@ -6,44 +6,44 @@ from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from typing import Any, Protocol
 
-from ...module_utils import _paths as paths
 from ...module_utils._cluster.driver_source import GPUDIRECT_MODULES
-from ...module_utils._codes import fabric as fabric_codes
-from ...module_utils._codes import handoff as handoff_codes
-from ...module_utils._codes import migration as codes
-from ...module_utils._codes import node as node_codes
-from ...module_utils._codes import packages as package_codes
-from ...module_utils._codes import toolkit as toolkit_codes
+from ...module_utils._common import paths
+from ...module_utils._common.codes import fabric as fabric_codes
+from ...module_utils._common.codes import handoff as handoff_codes
+from ...module_utils._common.codes import migration as codes
+from ...module_utils._common.codes import node as node_codes
+from ...module_utils._common.codes import packages as package_codes
+from ...module_utils._common.codes import toolkit as toolkit_codes
+from ...module_utils._common.findings import Finding, Refusal
 from ...module_utils._driver import health, owner
 from ...module_utils._driver.bridge import BRIDGE_MODULE
-from ...module_utils._findings import Finding, Refusal
-from ...module_utils._node import Node
+from ...module_utils._node.facts import Node
 from ...module_utils._packages.installed import is_driver_package, is_toolkit_package
 from ...module_utils._swap.holders import loose_work
 from ...module_utils._swap.rdma import Rdma
 from ...module_utils._swap.survey import Survey
-from .._advisories import TOOLKIT
 from .._handoff.member import HOST, Member
-from .._plan import secure_boot
-from .._plan.draft import Draft
-from .._plan.driver_purge import refuse_collateral
-from .._plan.fabric import require_bridge_after_reboot
-from .._plan.runtime import HANDLER
-from .._runtimes.in_place import config_to_edit
-from .._systems import headers_of, packaging_of
-from .._systems.unsupported import refuse_unsupported
-from .arrival import (
+from .._node_plan import secure_boot
+from .._node_plan.builder import Draft
+from .._node_plan.driver_purge import refuse_collateral
+from .._node_plan.fabric import require_bridge_after_reboot
+from .._node_plan.runtime import HANDLER
+from .._node_plan.runtimes.in_place import config_to_edit
+from .._node_plan.systems import headers_of, packaging_of
+from .._node_plan.systems.unsupported import refuse_unsupported
+from .._settings.advisories import TOOLKIT
+from .._settings.migration import MigrationSettings
+from .drop_in import refuse_foreign_handler
+from .kubespray import stale_variables
+from .package_targets import complete_target, lost_features
+from .record import MIGRATE, ROLLBACK, UPGRADE, Baseline, Record, SavedPackage, Target, last_upgrade, record_of_host
+from .target_state import (
     arrival_fault,
     refuse_blocked_module,
     refuse_broken_config,
     refuse_other_default_runtime,
     reinstallation,
 )
-from .drop_in import refuse_foreign_handler
-from .kubespray import stale_variables
-from .record import MIGRATE, ROLLBACK, UPGRADE, Baseline, Record, SavedPackage, Target, last_upgrade, record_of_host
-from .settings import MigrationSettings
-from .target import complete_target, lost_features
 from .upgrade import plan_upgrade
 
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Any
 
-from .._settings import MaintenanceSettings
-from .journey import Journey
+from .._settings.node import MaintenanceSettings
+from .node_plan import Journey
 from .record import MIGRATE, ROLLBACK, UPGRADE, Record, span
 
 # What a package manager or a user's hook may take.

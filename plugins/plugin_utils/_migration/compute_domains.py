@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from ...module_utils._cluster.snapshot import Cluster, Component, KubeNode
-from ...module_utils._codes import migration as codes
-from ...module_utils._findings import Finding
-from .journey import Journey
+from ...module_utils._common.codes import migration as codes
+from ...module_utils._common.findings import Finding
+from .node_plan import Journey
 from .record import MIGRATE
 
 _OPERATORS_ROOT = "/run/nvidia/driver"

@@ -5,15 +5,15 @@ from __future__ import annotations
 import shlex
 from collections.abc import Callable, Mapping
 
-from ...module_utils._architectures import branch_of
 from ...module_utils._cluster.driver_source import DriverSource
-from ...module_utils._codes import migration as codes
-from ...module_utils._findings import Refusal
+from ...module_utils._common.codes import migration as codes
+from ...module_utils._common.findings import Refusal
+from ...module_utils._common.value_tree import get
+from ...module_utils._node.architectures import branch_of
 from ...module_utils._swap.module_options import parameters
-from ...module_utils._value_tree import get
-from .._advisories import TOOLKIT, Advisories
 from .._handoff.running_driver import with_users_driver
-from .._handoff.settings import StackSettings
+from .._settings.advisories import TOOLKIT, Advisories
+from .._settings.handoff import StackSettings
 from .candidate import Candidate
 
 _PEERMEM = "nvidia-peermem"

@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 
 from ...module_utils._cluster import snapshot
-from ...module_utils._cluster.outlook import Needs
+from ...module_utils._cluster.drain_check import Needs
 from ...module_utils._cluster.snapshot import Cluster
-from ...module_utils._codes import node as codes
-from ...module_utils._value_tree import get
+from ...module_utils._common.codes import node as codes
+from ...module_utils._common.value_tree import get
 from .._handoff.member import Placed
-from .._handoff.settings import StackSettings, VerifySettings
 from .._handoff.source import chart_source
 from .._handoff.tolerations import controller_tolerations
+from .._settings.handoff import StackSettings, VerifySettings
 
 # The chart's own, for the operator's pod.
 _CONTROL_PLANE = {"key": "node-role.kubernetes.io/control-plane", "effect": "NoSchedule"}

@@ -6,15 +6,15 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from ...module_utils._cluster.package_probe import CANNOT_TELL, MOUNTS, SCRIPT, Answer, config_maps
-from ...module_utils._codes import migration as codes
-from ...module_utils._findings import Finding
-from ...module_utils._secret_values import find_secrets
-from ...module_utils._value_tree import Values
+from ...module_utils._common.codes import migration as codes
+from ...module_utils._common.findings import Finding
+from ...module_utils._common.secret_values import find_secrets
+from ...module_utils._common.value_tree import Values
 from .._handoff.pulling import NO_GPUS, Image
 from .._handoff.trial import Run, denial, small
 from .access import MigrationAccess
 from .candidate import Candidate
-from .replacement import Origin
+from .image_check import Origin
 
 # Other systems' images get their packages through the host's subscription, or with settings of their own making.
 _PROBED_SYSTEMS = ("ubuntu", "debian")

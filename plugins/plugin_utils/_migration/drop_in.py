@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from ...module_utils._codes import runtimes as codes
-from ...module_utils._node import Node
-from ...module_utils._runtime.drop_ins import HANDLER
-from .._plan.draft import Draft
-from .._runtimes.drop_in import wanted_drop_in
+from ...module_utils._common.codes import runtimes as codes
+from ...module_utils._node.facts import Node
+from ...module_utils._runtimes.drop_ins import HANDLER
+from .._node_plan.builder import Draft
+from .._node_plan.runtimes.drop_in import wanted_drop_in
 from .record import Baseline
 
 # Writes a file on the host, or with None removes it.

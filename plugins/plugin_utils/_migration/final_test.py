@@ -6,13 +6,13 @@ from collections.abc import Mapping
 
 from ...module_utils._cluster.snapshot import Cluster, KubeNode
 from ...module_utils._cluster.trial_pods import Outcome
-from ...module_utils._codes import migration as codes
-from ...module_utils._codes.handoff import GPUS_BUSY
-from ...module_utils._findings import Finding
-from .._handoff.inquiry import ClusterAccess
+from ...module_utils._common.codes import migration as codes
+from ...module_utils._common.codes.handoff import GPUS_BUSY
+from ...module_utils._common.findings import Finding
+from .._clients.cluster import ClusterAccess
 from .._handoff.pulling import Image, failed_pulls
-from .._handoff.settings import StackSettings, VerifySettings
 from .._handoff.trial import Subject, denial, pod_faults, tested_resource, verify_image
+from .._settings.handoff import StackSettings, VerifySettings
 
 
 def blockers(

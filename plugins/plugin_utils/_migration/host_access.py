@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from typing import Any
 
-from ...module_utils._findings import Finding
+from ...module_utils._common.findings import Finding
 from ...module_utils._swap.survey import Survey
-from .._action import Task
-from .._decode import decode
-from .._inquiry import ModuleInquiry, Result, ask, configure_containerd
-from .._plan.draft import Draft
-from .._settings import Settings
+from .._clients.decode import decode
+from .._clients.node import ModuleInquiry, Result, ask, configure_containerd
+from .._clients.task import Task
+from .._node_plan.builder import Draft
+from .._settings.node import Settings
 
 _MODULE = "private_driver_swap"
 

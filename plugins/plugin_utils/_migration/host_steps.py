@@ -7,22 +7,22 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, Protocol
 
-from ...module_utils._codes import migration as codes
-from ...module_utils._codes import node as node_codes
+from ...module_utils._common.codes import migration as codes
+from ...module_utils._common.codes import node as node_codes
+from ...module_utils._common.findings import Finding, Refusal
 from ...module_utils._driver import health
-from ...module_utils._findings import Finding, Refusal
-from ...module_utils._node import Node
-from ...module_utils._toolkit import OPERATOR_DIRECTORY
-from .._inquiry import Result
-from .._plan.cdi import mig_deferral
-from .._plan.draft import Draft
-from .._plan.driver_guard import BLACKLIST, initramfs_command
-from .._plan.kernel_hold import our_holds_with
-from .._plan.runtime import HANDLER
-from .arrival import arrival_fault, refuse_broken_config, refuse_other_default_runtime, reinstallation
+from ...module_utils._node.facts import Node
+from ...module_utils._node.toolkit import OPERATOR_DIRECTORY
+from .._clients.node import Result
+from .._node_plan.builder import Draft
+from .._node_plan.cdi import mig_deferral
+from .._node_plan.driver_guard import BLACKLIST, initramfs_command
+from .._node_plan.kernel_hold import our_holds_with
+from .._node_plan.runtime import HANDLER
 from .drop_in import remove_drop_in, restore_drop_in
-from .journey import Journey
+from .node_plan import Journey
 from .record import MIGRATE, ROLLBACK, UPGRADE, host_copy
+from .target_state import arrival_fault, refuse_broken_config, refuse_other_default_runtime, reinstallation
 
 
 class HostAccess(Protocol):

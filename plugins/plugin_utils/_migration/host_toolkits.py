@@ -11,15 +11,15 @@ from ...module_utils._cluster import marks
 from ...module_utils._cluster.driver_source import DriverSetup
 from ...module_utils._cluster.hook_setup import HOOK_VARIABLE
 from ...module_utils._cluster.snapshot import Cluster, KubeNode, Operand
-from ...module_utils._codes import cdi_hook as hook_codes
-from ...module_utils._codes import handoff as codes
-from ...module_utils._findings import Finding, Refusal
+from ...module_utils._common.codes import cdi_hook as hook_codes
+from ...module_utils._common.codes import handoff as codes
+from ...module_utils._common.findings import Finding, Refusal
 from .._handoff import cdi_hook, labels, serving
 from .._handoff.cdi_hook import PLUGIN, TOOLKIT, Hook, keeps_own_toolkit
 from .._handoff.member import HOST, Placed
 from .._handoff.trial import is_busy
 from .._handoff.waiting import Waiter
-from .journey import Journey
+from .node_plan import Journey
 from .preparation import Preparation
 
 _ATTEMPTS, _PAUSE = 3, 5

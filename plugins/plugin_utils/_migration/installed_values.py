@@ -8,16 +8,16 @@ from dataclasses import replace
 from ...module_utils._cluster.setting_digests import setting_digests
 from ...module_utils._cluster.snapshot import Policy
 from ...module_utils._cluster.spec_summary import summarise_spec
-from ...module_utils._codes import charts as codes
-from ...module_utils._findings import Finding, Refusal
-from ...module_utils._value_tree import Values, environment, get, merge, put
-from .._charts.draft import Draft
+from ...module_utils._common.codes import charts as codes
+from ...module_utils._common.findings import Finding, Refusal
+from ...module_utils._common.value_tree import Values, environment, get, merge, put
+from .._charts.builder import Draft
 from .._charts.driver import check_driver_version
 from .._charts.host_paths import check_host_paths
 from .._charts.toolkit import check_toolkit
 from .._charts.wanted import Wanted
-from .._handoff.settings import StackSettings
-from .._summary import abridge
+from .._reports.tables import abridge
+from .._settings.handoff import StackSettings
 
 
 def check_merged(wanted: Wanted, policy: Policy, added: Values) -> list[Finding]:

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from ...module_utils._codes import runtimes as codes
-from ...module_utils._findings import Finding
-from ...module_utils._node import Node
-from ...module_utils._runtime.drop_ins import HANDLER
-from ...module_utils._toolkit import OPERATOR_DIRECTORY
+from ...module_utils._common.codes import runtimes as codes
+from ...module_utils._common.findings import Finding
+from ...module_utils._node.facts import Node
+from ...module_utils._node.toolkit import OPERATOR_DIRECTORY
+from ...module_utils._runtimes.drop_ins import HANDLER
 
 
 def stale_variables(node: Node) -> list[Finding]:

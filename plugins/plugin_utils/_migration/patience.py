@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 
 from ...module_utils._driver import owner
-from .._plan.draft import Draft
+from .._node_plan.builder import Draft
 
 _LOOKS = 15
 

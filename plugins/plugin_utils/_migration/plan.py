@@ -7,27 +7,27 @@ from dataclasses import dataclass, field, replace
 from functools import cache, partial
 
 from ...module_utils._cluster import cordon, losses, marks
-from ...module_utils._cluster.outlook import Outlook
+from ...module_utils._cluster.drain_check import Outlook
 from ...module_utils._cluster.snapshot import Cluster, KubeNode
-from ...module_utils._codes import migration as codes
-from ...module_utils._findings import Finding, Refusal
-from .._advisories import Advisories
+from ...module_utils._common.codes import migration as codes
+from ...module_utils._common.findings import Finding, Refusal
 from .._handoff import cdi_hook
 from .._handoff.decide import for_host
 from .._handoff.labels import is_for_vms
 from .._handoff.member import Placed, place
 from .._handoff.objects import LEASE_RIGHTS, needed_rights
 from .._handoff.pulling import Image, pull_faults
-from .._handoff.settings import StackSettings, VerifySettings
-from . import checks, compute_domains, continuity, drain_needs, final_test, host_toolkits, replacement
+from .._settings.advisories import Advisories
+from .._settings.handoff import StackSettings, VerifySettings
+from .._settings.migration import MigrationSettings
+from . import compute_domains, continuity, drain_needs, final_test, host_toolkits, image_check, node_checks
 from .access import MigrationAccess
 from .candidate import Candidate
 from .driver_packages import Build, names_objects, package_findings
-from .journey import Journey, plan_journey
+from .node_plan import Journey, plan_journey
 from .preparation import Preparation, plan_preparation
 from .record import MIGRATE, ROLLBACK
 from .service import must_serve
-from .settings import MigrationSettings
 
 _NO_OUTLOOK = Outlook([], [], [])
 
@@ -120,13 +120,13 @@ class Planner:
 
     def plan_fleet(self, pulling: MigrationAccess | None) -> Plan:
         """Without `pulling`, no pod is started, and so no image is shown to exist."""
-        checks.refuse_mixed_rollback(self._request.candidates)
+        node_checks.refuse_mixed_rollback(self._request.candidates)
         self.plan_journeys()
         self.require_permission()
         for placed in self._moving():
             if self.plan.journeys[placed.host].leaves_service:
                 self._judge(
-                    placed.host, partial(replacement.refuse_unfit_host, placed, self.cluster, self._request.stack)
+                    placed.host, partial(image_check.refuse_unfit_host, placed, self.cluster, self._request.stack)
                 )
         moving = self._moving()
         preparation = self.preparation(moving)
@@ -184,7 +184,7 @@ class Planner:
     def _check_journey(self, host: str) -> None:
         journey, node = self.plan.journeys[host], self._placed[host].node
         outlook = self._outlooks.get(node.name, _NO_OUTLOOK)
-        if found := checks.objections(journey, self._request.candidates[host], node, self.cluster, outlook):
+        if found := node_checks.objections(journey, self._request.candidates[host], node, self.cluster, outlook):
             raise Refusal(*found)
         if journey.leaves_service:
             idle = set(map(str, compute_domains.losing_driver(journey, self.cluster, node)))
@@ -255,10 +255,10 @@ class Planner:
 
         def find_image(placed: Placed) -> None:
             candidate, wishes = request.candidates[placed.host], (request.stack, request.wish)
-            image = replacement.driver_image(placed, candidate, self.cluster, enablement, preparation.version, wishes)
+            image = image_check.driver_image(placed, candidate, self.cluster, enablement, preparation.version, wishes)
             # A node that is on its way was judged when it left.
             if self.plan.journeys[placed.host].leaves_service:
-                source = replacement.driver_origin(placed, self.cluster, enablement, preparation.version).source
+                source = image_check.driver_origin(placed, self.cluster, enablement, preparation.version).source
                 continuity.refuse_other_branch(placed.member.driver_version, source, request.stack)
                 continuity.refuse_weaker_toolkit(candidate, enablement.setup.toolkit, request.stack, request.advisories)
                 continuity.refuse_lost_options(candidate, source, home, config_map)
@@ -280,7 +280,7 @@ class Planner:
         request, namespaces = self._request, (self._pull_namespace(preparation), preparation.source.namespace)
         builds = {}
         for host in (each for each in self._images if each in self.plan.journeys):
-            origin = replacement.driver_origin(
+            origin = image_check.driver_origin(
                 self._placed[host], self.cluster, preparation.enablement, preparation.version
             )
             if not (origin.source.precompiled or request.wish.image_has_headers):
@@ -311,7 +311,7 @@ class Planner:
             plan.lines += preparation.lines
             plan.warnings += preparation.warnings
             plan.diff = preparation.diff
-        plan.warnings += checks.next_in_line(plan.journeys.values(), self.cluster)
+        plan.warnings += node_checks.next_in_line(plan.journeys.values(), self.cluster)
         if plan.witnesses and not (preparation and preparation.pending):
             plan.lines.append(f"Run a test pod on a node with its own toolkit, such as {plan.witnesses[0]}")
         for number, batch in enumerate(plan.batches, 1):
@@ -320,7 +320,7 @@ class Planner:
                 resumed = f", from step {journey.steps[0]}" if journey.resumed else ""
                 plan.lines.append(f"Turn {number}: {self._request.direction} {host} (Node {journey.node}){resumed}")
                 details = [*self._outlooks.get(journey.node, _NO_OUTLOOK).evictions, *_package_lines(journey)]
-                details += checks.upgrade_lines(journey, self.cluster)
+                details += node_checks.upgrade_lines(journey, self.cluster)
                 candidate = self._request.candidates[host]
                 details += [f"Stop {', '.join(candidate.services)}"] if candidate.services else []
                 plan.warnings += [

@@ -4,16 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from .._action import Task
 from .._claims import Claims
-from .._decode import decode
-from .._handoff.settings import read_handoff_settings
-from .._settings import read_settings
+from .._clients.decode import decode
+from .._clients.task import Task
+from .._settings.handoff import read_handoff_settings
+from .._settings.migration import ALL_VARIABLES, read_migration_settings
+from .._settings.node import read_settings
 from .access import MigrationAccess, patiently
 from .candidate import Candidate
 from .plan import Request
 from .report import registered
-from .settings import ALL_VARIABLES, read_migration_settings
 
 
 class Play:

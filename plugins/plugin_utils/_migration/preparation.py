@@ -8,10 +8,10 @@ from functools import partial
 from typing import Any
 
 from ...module_utils._cluster.snapshot import Cluster
-from ...module_utils._codes import handoff as handoff_codes
-from ...module_utils._codes import migration as codes
-from ...module_utils._codes import node as node_codes
-from ...module_utils._findings import Finding
+from ...module_utils._common.codes import handoff as handoff_codes
+from ...module_utils._common.codes import migration as codes
+from ...module_utils._common.codes import node as node_codes
+from ...module_utils._common.findings import Finding
 from .._charts import gitops
 from .._charts.wanted import OPERATOR
 from .._handoff.lookup import read_installation, read_release
@@ -19,12 +19,12 @@ from .._handoff.member import Placed
 from .._handoff.node_change import Change
 from .._handoff.objects import needed_rights
 from .._handoff.plan import refuse_stuck_release
-from .._handoff.settings import StackSettings
 from .._handoff.source import ChartSource, capabilities, chart_source, choose_version, unlisted_images
+from .._settings.handoff import StackSettings
 from .access import MigrationAccess
-from .fence import Fence, plan_fence
+from .operator_values import Enablement, for_new_operator, for_running_operator, open_operands
+from .opt_out_labels import Fence, plan_fence
 from .rolls import confinement_lines, roll_lines
-from .values import Enablement, for_new_operator, for_running_operator, open_operands
 
 
 @dataclass

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Collection
 
 from ...module_utils._cluster.driver_source import DriverSource
-from ...module_utils._codes import migration as codes
-from ...module_utils._findings import Refusal
+from ...module_utils._common.codes import migration as codes
+from ...module_utils._common.findings import Refusal
 from ...module_utils._swap.rdma import NETWORK_OPERATORS_MARK, OFED_HEADERS, Rdma
 
 _PEERMEM = "nvidia_peermem"

@@ -10,12 +10,12 @@ from typing import Any
 
 from ...module_utils._cluster import marks
 from ...module_utils._cluster.snapshot import KubeNode
-from ...module_utils._codes import node as codes
-from ...module_utils._node import Node
+from ...module_utils._common.codes import node as codes
+from ...module_utils._common.paths import MIGRATION, UPGRADED
+from ...module_utils._common.records import read_record
+from ...module_utils._node.facts import Node
 from ...module_utils._packages.installed import is_driver_package, is_toolkit_package
-from ...module_utils._paths import MIGRATION, UPGRADED
-from ...module_utils._records import read_record
-from .._decode import decode
+from .._clients.decode import decode
 
 FORMAT_VERSION = 1
 _DAY = 24 * 3600

@@ -6,9 +6,9 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from ...module_utils._codes import migration as codes
-from ...module_utils._findings import Finding, Refusal
-from .._summary import abridge, align
+from ...module_utils._common.codes import migration as codes
+from ...module_utils._common.findings import Finding, Refusal
+from .._reports.tables import abridge, align
 from .record import MIGRATE, ROLLBACK, UPGRADE, Record
 
 FINISHED = {MIGRATE: "migrated", ROLLBACK: "rolled back", UPGRADE: "upgraded"}

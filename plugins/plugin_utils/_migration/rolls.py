@@ -7,12 +7,12 @@ from collections.abc import Sequence
 from ...module_utils._cluster import marks
 from ...module_utils._cluster.snapshot import Cluster, Policy
 from ...module_utils._cluster.spec_summary import summarise_spec
-from ...module_utils._codes.migration import PERMISSION_MISSING
-from ...module_utils._value_tree import get, walk
+from ...module_utils._common.codes.migration import PERMISSION_MISSING
+from ...module_utils._common.value_tree import get, walk
 from .._handoff.member import Placed
 from .._handoff.rolls import PACE, Roll, Target, allows_restart, find_rolls, running_chart
 from .._handoff.standalone_rolls import mps_rolls
-from .values import Enablement
+from .operator_values import Enablement
 
 
 def roll_lines(enablement: Enablement, seen: Sequence[Placed], cluster: Cluster, policy: Policy) -> list[str]:

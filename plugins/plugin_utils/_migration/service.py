@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from ...module_utils._cluster.resources import is_gpu_resource
 from ...module_utils._cluster.snapshot import Cluster, KubeNode
-from ...module_utils._codes import cluster as cluster_codes
-from ...module_utils._codes import handoff as codes
-from ...module_utils._findings import Finding, tally
+from ...module_utils._common.codes import cluster as cluster_codes
+from ...module_utils._common.codes import handoff as codes
+from ...module_utils._common.findings import Finding, tally
 from .._handoff import cdi_hook, labels, serving
 from .._handoff.waiting import without_validator
-from .journey import Journey, resources_of
+from .node_plan import Journey, resources_of
 from .record import MIGRATE, Record
 
 

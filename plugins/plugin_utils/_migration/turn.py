@@ -9,17 +9,17 @@ from functools import partial
 from ...module_utils._cluster import marks
 from ...module_utils._cluster.lease import RELEASE
 from ...module_utils._cluster.losses import skip_finding
-from ...module_utils._codes import handoff as handoff_codes
-from ...module_utils._findings import Finding, Refusal
-from .._action import Task
-from .._decode import decode
+from ...module_utils._common.codes import handoff as handoff_codes
+from ...module_utils._common.findings import Finding, Refusal
+from .._clients.decode import decode
+from .._clients.node import Result
+from .._clients.task import Task
 from .._handoff.proof import once_free, prove
 from .._handoff.trial import is_busy
 from .._handoff.waiting import Waiter
-from .._inquiry import Result
 from . import report
 from .checkpoints import checkpoint, claim_seconds, summary_of
-from .journey import Journey, direction_after_failure
+from .node_plan import Journey, direction_after_failure
 from .plan import Planner
 from .play import Play
 from .record import MIGRATE, ROLLBACK, parse_record, record_of_node

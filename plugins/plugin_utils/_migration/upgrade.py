@@ -5,9 +5,9 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Any, cast
 
-from ...module_utils._architectures import branch_of
-from ...module_utils._codes import driver as codes
+from ...module_utils._common.codes import driver as codes
 from ...module_utils._driver import owner
+from ...module_utils._node.architectures import branch_of
 from ...module_utils._packages.installed import (
     TOOLKIT_PACKAGES,
     is_driver_package,
@@ -16,14 +16,14 @@ from ...module_utils._packages.installed import (
 )
 from ...module_utils._packages.managers import APT, manager_for
 from ...module_utils._packages.preview import Preview, Simulation
-from .._advisories import release_of
-from .._plan import driver_install, toolkit
-from .._plan.draft import Draft, Inquiry
-from .._plan.driver import differs_from_pin, refuse_impossible_wish
-from .._plan.driver_guard import precompiled_kmods
-from .._systems import packaging_of
-from .._systems.nvidia_apt import installed_source
-from .._systems.offers import Offer
+from .._node_plan import driver_install, toolkit
+from .._node_plan.builder import Draft, Inquiry
+from .._node_plan.driver import differs_from_pin, refuse_impossible_wish
+from .._node_plan.driver_guard import precompiled_kmods
+from .._node_plan.systems import packaging_of
+from .._node_plan.systems.nvidia_apt import installed_source
+from .._node_plan.systems.offers import Offer
+from .._settings.advisories import release_of
 from .record import Target
 
 

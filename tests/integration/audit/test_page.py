@@ -6,8 +6,8 @@ import shutil
 import subprocess
 
 import pytest
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._findings import Finding
-from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._audit.files import write_report
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.findings import Finding
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._reports.audit_files import write_report
 
 from tests.lab.prerequisites import install_packages
 from tests.support.audit import ServedFleet

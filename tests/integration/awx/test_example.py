@@ -9,11 +9,10 @@ from pathlib import Path
 
 import pytest
 import yaml
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._findings import Finding
-from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._audit import settings as audit
-from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._migration import settings as migration
-from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._results import as_stats
-from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._settings import read_settings
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.findings import Finding
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._reports.results import as_stats
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._settings import audit, migration
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._settings.node import read_settings
 
 from tests.support.audit import ServedFleet, checked, codes
 from tests.support.runner import PROJECT, launch

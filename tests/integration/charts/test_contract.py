@@ -1,7 +1,7 @@
 """Our values and tables against upstream's real charts. Nothing here reaches a cluster."""
 
 import pytest
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._value_tree import get, merge, walk
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.value_tree import get, merge, walk
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._charts import defaults
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._charts.catalogue import CHARTS, numbers
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._charts.keys import known_keys

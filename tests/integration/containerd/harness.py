@@ -5,10 +5,10 @@ import subprocess
 import tomllib
 from pathlib import Path
 
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.findings import Refusal
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.host import Host
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._containerd.effective import observe_config
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._containerd.steps import run_step
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._findings import Refusal
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._host import Host
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._containerd.converge import Options, converge
 
 from tests.integration.containerd import builds

@@ -8,9 +8,9 @@ import time
 from pathlib import Path
 
 import pytest
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.host import Host
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._containerd.effective import handler_is_current
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._cri import query_cri
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._host import Host
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._runtimes.cri import query_cri
 
 from tests.integration.containerd.builds import SUITES
 from tests.integration.containerd.harness import BINARY, V2, V3, Config, runtime

@@ -4,8 +4,8 @@ import re
 
 import pytest
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._containerd.effective import handler_is_current
-from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._runtimes.k0s import k0s_drop_in
-from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._runtimes.kubespray import handler_variables
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._node_plan.runtimes.k0s import k0s_drop_in
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._node_plan.runtimes.kubespray import handler_variables
 
 from tests.integration.containerd.harness import BINARY, V2, V3, Config, cri_of, runtime
 from tests.support.runtimes import fixture, kubespray_config

@@ -2,8 +2,8 @@
 
 import shutil
 
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._cri import query_cri
-from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._shell.probed_host import ProbedHost
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._runtimes.cri import query_cri
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._clients.shell.probed_host import ProbedHost
 
 from tests.integration.containerd.test_daemon import config, daemon  # noqa: F401
 from tests.lab import prerequisites

@@ -8,9 +8,9 @@ import re
 from pathlib import Path
 
 import pytest
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._env_file import parse_env
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._rke2_env import Environment
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._rke2_path_edit import edited_text
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.env_file import parse_env
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._runtimes.rke2_env import Environment
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._runtimes.rke2_path_edit import edited_text
 from hypothesis import given, settings
 from hypothesis import strategies as st
 

@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 from unittest.mock import Mock
 
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._host import Completed
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.host import Completed
 
 from tests.support.api_server import ApiServer, node, pod
 from tests.support.transition import DEPLOY, SERVED

@@ -11,19 +11,19 @@ from pathlib import Path
 
 from ansible.errors import AnsibleConnectionFailure
 from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._host import Completed
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._packages.installed import TOOLKIT_PACKAGES
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._paths import (
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.host import Completed
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.paths import (
     CDI_UNIT_LINK,
     KNOWN_GPUS,
     MODULES_AT_BOOT,
     OPTIONS_CHANGED,
 )
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._packages.installed import TOOLKIT_PACKAGES
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._swap.holders import sort_holders
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._swap.survey import Survey
-from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._plan.toolkit import CDI_UNIT
-from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._runtimes.k0s import k0s_drop_in
-from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._shell import fallback
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._clients.shell import fallback
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._node_plan.runtimes.k0s import k0s_drop_in
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._node_plan.toolkit import CDI_UNIT
 
 from tests.support.machine import A100, KERNEL, Machine
 from tests.support.planning import Archive

@@ -1,7 +1,7 @@
 """Input past a limit, through the playbooks."""
 
 import pytest
-from ansible_collections.gpufleet.nvidia.plugins.plugin_utils import _limits as limits
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._settings import limits
 
 
 @pytest.mark.slow

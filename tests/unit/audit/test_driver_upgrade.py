@@ -3,7 +3,7 @@
 import pytest
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._cluster.driver_source import DriverSetup, DriverSource
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._cluster.snapshot import DaemonSet, Operand, Policy
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._findings import Finding
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.findings import Finding
 
 from tests.support.audit import ServedFleet, codes
 

@@ -3,16 +3,16 @@
 from dataclasses import replace
 
 import pytest
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.paths import KNOWN_GPUS, OPTIONS_CHANGED
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._containerd.effective import ContainerdConfig
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._cri import CriStatus
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._node import observe_node
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._paths import KNOWN_GPUS, OPTIONS_CHANGED
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._runtime.observe import Runtime
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._node.facts import observe_node
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._runtimes.cri import CriStatus
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._runtimes.detect import Runtime
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._audit.host import examine
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._handoff.member import describe_member
-from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._handoff.settings import read_handoff_settings
-from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._plan.draft import Draft
-from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._settings import read_settings
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._node_plan.builder import Draft
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._settings.handoff import read_handoff_settings
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._settings.node import read_settings
 
 from tests.support.audit import STILL_SUPPORTED, ServedFleet, codes
 from tests.support.machine import A100

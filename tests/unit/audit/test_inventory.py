@@ -4,13 +4,13 @@ import json
 from dataclasses import replace
 
 import pytest
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._findings import Finding
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.findings import Finding
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._audit.coverage import Inventory
-from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._audit.merge import merge_reports
-from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._audit.report import failures
-from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._audit.settings import AuditSettings
-from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._audit.table import terminal_lines
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._charts.wanted import Sharing
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._reports.audit_json import failures
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._reports.audit_merge import merge_reports
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._reports.audit_table import terminal_lines
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._settings.audit import AuditSettings
 
 from tests.support.audit import ServedFleet, codes
 from tests.support.handoff import details

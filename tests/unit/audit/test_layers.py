@@ -6,10 +6,10 @@ import pytest
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._cluster.driver_source import DriverSetup, DriverSource
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._cluster.gpu_pods import GpuPod, summarise_pod
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._cluster.snapshot import DaemonSet, Operand
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.findings import Finding, Refusal
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._driver.details import Details, GpuDetails
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._findings import Finding, Refusal
-from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._audit.report import failures, with_finding
-from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._audit.table import terminal_lines
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._reports.audit_json import failures, with_finding
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._reports.audit_table import terminal_lines
 
 from tests.support.audit import ServedFleet, codes
 from tests.support.handoff import CONTAINERD

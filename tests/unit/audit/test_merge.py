@@ -5,15 +5,15 @@ from dataclasses import asdict, replace
 from pathlib import Path
 
 import pytest
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._findings import Finding, Refusal
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._node import System
-from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._audit.files import (
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.findings import Finding, Refusal
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._node.facts import System
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._reports.audit_files import (
     overwritten,
     read_reports,
     write_report,
 )
-from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._audit.merge import merge_reports
-from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._audit.settings import AuditSettings
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._reports.audit_merge import merge_reports
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._settings.audit import AuditSettings
 
 from tests.support.audit import ServedFleet, checked
 

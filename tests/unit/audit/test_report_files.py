@@ -8,20 +8,20 @@ import random
 from pathlib import Path
 
 import pytest
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._findings import Finding, Refusal
-from ansible_collections.gpufleet.nvidia.plugins.plugin_utils import _limits as limits
-from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._audit.files import (
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.findings import Finding, Refusal
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._reports.audit_files import (
     is_merged_from,
     overwritten,
     read_reports,
     write_refusal,
     write_report,
 )
-from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._audit.merge import merge_reports
-from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._audit.page import render_page
-from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._audit.report import refused_report
-from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._audit.settings import read_audit_settings
-from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._audit.table import terminal_lines
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._reports.audit_json import refused_report
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._reports.audit_merge import merge_reports
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._reports.audit_page import render_page
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._reports.audit_table import terminal_lines
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._settings import limits
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._settings.audit import read_audit_settings
 
 from tests.support.audit import ServedFleet, checked
 

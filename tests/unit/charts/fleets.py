@@ -1,8 +1,8 @@
 """Invented fleets, shared by the unit and contract tests."""
 
 import pytest
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._findings import Refusal
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._value_tree import put
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.findings import Refusal
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.value_tree import put
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._charts.catalogue import CHARTS, numbers
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._charts.render import render
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._charts.wanted import (

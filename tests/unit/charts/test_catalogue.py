@@ -1,5 +1,5 @@
 import pytest
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._findings import Refusal
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.findings import Refusal
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._charts.catalogue import (
     CHARTS,
     check_upgrade,

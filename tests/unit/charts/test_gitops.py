@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import pytest
 import yaml
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._findings import Refusal
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.findings import Refusal
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._charts import gitops
 from hypothesis import given, settings
 from hypothesis import strategies as st

@@ -1,7 +1,7 @@
 import re
 
 import pytest
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._findings import Refusal
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.findings import Refusal
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._charts.mig import (
     Layout,
     manager_config,

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 import yaml
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._value_tree import environment, get
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.value_tree import environment, get
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._charts.wanted import OperatorDriver, Sharing
 
 from tests.unit.charts.fleets import (

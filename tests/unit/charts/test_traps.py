@@ -4,7 +4,7 @@ import contextlib
 from dataclasses import replace
 
 import pytest
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._findings import Refusal
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.findings import Refusal
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._charts.catalogue import CHARTS, numbers
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._charts.keys import known_keys
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._charts.wanted import Sharing

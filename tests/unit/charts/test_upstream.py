@@ -1,7 +1,7 @@
 """Our tables and objects against the values files and CRDs in GPUFLEET_UPSTREAM."""
 
 import pytest
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._value_tree import get, walk
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.value_tree import get, walk
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._charts import copied_defaults, defaults
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._charts.catalogue import numbers
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._charts.keys import check_keys

@@ -2,10 +2,10 @@
 
 import pytest
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._cluster import marks
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._findings import Refusal
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.findings import Refusal
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._clients.cluster import ClusterAccess
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._handoff import cdi_hook, serving
-from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._handoff.inquiry import ClusterAccess
-from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._settings import read_settings
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._settings.node import read_settings
 
 from tests.support.api_objects import node, observe
 from tests.support.audit import ServedFleet, codes

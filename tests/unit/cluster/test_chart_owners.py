@@ -6,8 +6,8 @@ from dataclasses import asdict, replace
 import pytest
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._cluster.helm_charts import KINDS, observe_chart_owners
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._cluster.kubectl import Kubectl
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._findings import Refusal
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._host import Completed
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.findings import Refusal
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.host import Completed
 
 from tests.support.handoff import Fleet
 from tests.support.transition import LiveFleet

@@ -10,8 +10,8 @@ from ansible_collections.gpufleet.nvidia.plugins.module_utils._cluster.drain imp
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._cluster.kubectl import Kubectl
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._cluster.nodes import summarise_node
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._cluster.survey import match_node, survey
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._findings import Refusal
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._host import Completed
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.findings import Refusal
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.host import Completed
 
 from tests.support.machine import SERVER_QUESTION
 

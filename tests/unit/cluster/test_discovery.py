@@ -1,6 +1,6 @@
 import pytest
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._findings import Refusal
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._host import Completed
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.findings import Refusal
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.host import Completed
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._migration.access import patiently
 
 from tests.support.api_objects import API_RESOURCES, API_VERSIONS, RESOURCES, cluster_policy, observe

@@ -5,10 +5,10 @@ import itertools
 import pytest
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._cluster import marks
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._cluster.drain import drain
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._cluster.drain_check import Needs, outlooks
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._cluster.losses import DrainRules
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._cluster.outlook import Needs, outlooks
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._cluster.survey import survey
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._findings import Refusal
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.findings import Refusal
 
 from tests.support.api_server import GPU, ApiServer, node, pod
 

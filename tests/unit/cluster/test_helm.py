@@ -10,8 +10,8 @@ import pytest
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._cluster.field_conflicts import conflicts
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._cluster.helm import Helm
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._cluster.kubectl import Kubectl
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._findings import Refusal
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._host import Completed, Host
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.findings import Refusal
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.host import Completed, Host
 
 FROM_REPOSITORY = ["gpu-operator", "--repo=https://charts.example"]
 

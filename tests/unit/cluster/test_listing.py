@@ -6,8 +6,8 @@ from ansible_collections.gpufleet.nvidia.plugins.module_utils._cluster import lo
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._cluster.kubectl import Kubectl
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._cluster.listing import items_in
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._cluster.outlines import outlines_by_node
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._findings import Refusal
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._host import Completed
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.findings import Refusal
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.host import Completed
 from hypothesis import given
 from hypothesis import strategies as st
 

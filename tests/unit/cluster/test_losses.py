@@ -9,7 +9,7 @@ from ansible_collections.gpufleet.nvidia.plugins.module_utils._cluster.losses im
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._cluster.maintenance import ensure
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._cluster.outlines import outlines_by_node
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._cluster.survey import survey
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._findings import Refusal
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.findings import Refusal
 
 from .test_cluster import WISH, cluster, node
 

@@ -5,12 +5,12 @@ from dataclasses import replace
 import pytest
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._cluster import marks
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._cluster.snapshot import Operand
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._findings import Refusal
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.findings import Refusal
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._handoff.node_plan import Turn
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._handoff.proof import prove
-from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._handoff.settings import read_handoff_settings
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._handoff.waiting import Waiter
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._migration.service import service_fault
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._settings.handoff import read_handoff_settings
 
 from tests.support.api_objects import cluster_policy, observe
 from tests.support.audit import VALIDATOR, ServedFleet

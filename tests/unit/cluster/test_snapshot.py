@@ -1,7 +1,7 @@
 import json
 
 import pytest
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._shown_values import shown
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.shown_values import shown
 
 from tests.support.api_objects import observe
 

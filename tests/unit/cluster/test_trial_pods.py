@@ -7,10 +7,10 @@ from dataclasses import replace
 import pytest
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._cluster import room
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._cluster.trial_pods import find_denials, run_pods
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._findings import Refusal
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.findings import Refusal
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._handoff.pulling import Image, pull_faults
-from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._handoff.settings import read_handoff_settings
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._handoff.trial import Subject, pod_faults
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._settings.handoff import read_handoff_settings
 
 from tests.support.api_server import GPU, ApiServer, ended, node, pod
 from tests.support.handoff import Fleet

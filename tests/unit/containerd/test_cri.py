@@ -5,8 +5,8 @@ import socket
 import threading
 
 import pytest
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._cri import query_cri
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._host import Host
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.host import Host
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._runtimes.cri import query_cri
 
 
 def last_data_frame(payload):

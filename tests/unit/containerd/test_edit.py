@@ -3,6 +3,7 @@
 import tomllib
 
 import pytest
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.findings import Refusal
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._containerd.dump import CRI_V1, CRI_V2, CRI_V3, Dump
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._containerd.options import Options
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._containerd.settings import (
@@ -12,7 +13,6 @@ from ansible_collections.gpufleet.nvidia.plugins.module_utils._containerd.settin
     handler_is_current,
 )
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._containerd.tree import ConfigFile
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._findings import Refusal
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._containerd import checks, converge
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._containerd.document import Document
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._containerd.edit import Intent, edit, wanted_settings

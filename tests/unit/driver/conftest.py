@@ -1,8 +1,8 @@
 """Package names are the real ones. Which releases each source has is invented."""
 
 import pytest
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.paths import MODULES_AT_BOOT
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._driver import fabric
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._paths import MODULES_AT_BOOT
 
 from tests.support.drivers import Sources
 from tests.support.machine import H100, KERNEL, Machine

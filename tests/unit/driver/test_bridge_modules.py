@@ -1,7 +1,7 @@
 """A B200 whose kernel lacks the InfiniBand modules, as Ubuntu's does without its extra modules."""
 
 import pytest
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._host import Completed
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.host import Completed
 
 from tests.support.drivers import objection
 from tests.support.machine import B200, Machine

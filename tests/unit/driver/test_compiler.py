@@ -1,8 +1,8 @@
 """A kernel that was built with another gcc than the system's default. Logs and packages are invented."""
 
 import pytest
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._apt.recovery import recover
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._host import Completed
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.host import Completed
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._packages.apt.recovery import recover
 
 from tests.support.drivers import candidate
 from tests.support.machine import A100, KERNEL

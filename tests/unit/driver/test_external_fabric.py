@@ -1,9 +1,9 @@
 """GPUs whose NVSwitches belong to a hypervisor or to other trays."""
 
 import pytest
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.host import TIMED_OUT, Completed
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._driver import fabric
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._driver.state import ensure_state
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._host import TIMED_OUT, Completed
 
 from tests.support.machine import A100, RTX4090
 from tests.support.planning import DRIVER, codes, plan, refusal, steps

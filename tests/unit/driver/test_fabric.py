@@ -1,10 +1,10 @@
 import pytest
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.host import Completed
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._driver import fabric
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._driver.state import ensure_state
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._host import Completed
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._pci import observe_pci
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._node.pci import observe_pci
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._swap.holders import sort_holders
-from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._plan.fabric import BRIDGE_AT_BOOT
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._node_plan.fabric import BRIDGE_AT_BOOT
 
 from tests.support.drivers import candidate, objection
 from tests.support.machine import A100, B200, H100

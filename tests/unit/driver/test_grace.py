@@ -4,21 +4,21 @@ import shutil
 import subprocess
 
 import pytest
-from ansible_collections.gpufleet.nvidia.plugins.module_utils import _paths as paths
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._common import paths
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._driver.coherent import (
     CoherentMemory,
     observe_coherent_memory,
 )
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._node import observe_node
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._pci import observe_pci
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._node.facts import observe_node
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._node.pci import observe_pci
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._swap.module_options import observe_module_options
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._audit.host import examine
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._clients.shell.probed_host import ProbedHost
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._handoff.member import describe_member
-from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._handoff.settings import read_handoff_settings
-from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._plan.draft import Draft
-from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._plan.grace import ONLINING_FILES
-from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._settings import read_settings
-from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._shell.probed_host import ProbedHost
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._node_plan.builder import Draft
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._node_plan.grace import ONLINING_FILES
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._settings.handoff import read_handoff_settings
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._settings.node import read_settings
 
 from tests.support.machine import H100
 from tests.support.planning import DRIVER, codes, plan, refusal, steps

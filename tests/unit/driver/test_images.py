@@ -1,9 +1,9 @@
 """Vendors' images and unsupported systems. The markers are the real ones; the machines are invented."""
 
 import pytest
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.paths import MODULES_AT_BOOT
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._driver.cloud import GKE_PREFIX
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._driver.state import ensure_state
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._paths import MODULES_AT_BOOT
 
 from tests.support.drivers import objection
 from tests.support.machine import A100

@@ -1,5 +1,5 @@
 import pytest
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._kernel import observe_kernel
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._node.kernel import observe_kernel
 
 from tests.support.drivers import objection
 from tests.support.machine import H100, Machine

@@ -1,7 +1,7 @@
 import pytest
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._apt import additions
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._apt.sources import read_entries
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._findings import Refusal
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.findings import Refusal
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._packages.apt import additions
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._packages.apt.sources import read_entries
 
 from tests.support.drivers import candidate
 from tests.support.machine import A100, B200, H100, K80, KERNEL, V100

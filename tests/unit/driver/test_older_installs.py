@@ -1,8 +1,8 @@
 """NVIDIA's packages from before it renamed them. Names are real; releases and the lesser relations are invented."""
 
 import pytest
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._node import observe_node
-from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._systems.nvidia_apt import installed_source
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._node.facts import observe_node
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._node_plan.systems.nvidia_apt import installed_source
 
 from tests.lab.apt.package import Package
 from tests.support.drivers import candidate

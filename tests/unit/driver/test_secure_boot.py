@@ -1,13 +1,13 @@
 import subprocess
 
 import pytest
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.findings import Refusal
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.host import Completed, Host
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.paths import MIGRATION
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._driver.signing import examine_key, observe_dkms_key
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._findings import Refusal
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._host import Completed, Host
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._kernel import demands_signatures
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._paths import MIGRATION
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._node.kernel import demands_signatures
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._migration.record import Record, host_copy
-from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._plan.secure_boot import KEY_SETTINGS
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._node_plan.secure_boot import KEY_SETTINGS
 
 from tests.support.drivers import objection
 from tests.support.machine import A100, H100, KERNEL

@@ -3,10 +3,10 @@
 import shutil
 
 import pytest
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.host import TIMED_OUT, Completed
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._driver import fabric
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._driver.state import ensure_state
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._host import TIMED_OUT, Completed
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._node import observe_node
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._node.facts import observe_node
 
 from tests.support.machine import H100
 from tests.support.planning import DRIVER, TOOLKIT, codes, plan, refusal, steps

@@ -1,5 +1,5 @@
 import pytest
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._pci import observe_pci
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._node.pci import observe_pci
 
 from tests.support.planning import DRIVER, plan, refusal, steps
 

@@ -3,10 +3,15 @@ import os
 from pathlib import Path
 
 import pytest
-from ansible_collections.gpufleet.nvidia.plugins.module_utils import _edit_lock
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._files import MAX_SIZE, encode, read_exactly, write_file
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._findings import Refusal
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._host import Host
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._common import edit_lock
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.files import (
+    MAX_SIZE,
+    encode,
+    read_exactly,
+    write_file,
+)
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.findings import Refusal
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.host import Host
 
 from tests.unit.files.stand_in_module import StandInModule
 
@@ -119,12 +124,12 @@ def test_a_drop_in_directory_that_is_a_mount_is_still_written(tmp_path, monkeypa
 
 
 def test_a_lock_that_is_never_freed_is_a_refusal_also_through_a_link(tmp_path, monkeypatch):
-    monkeypatch.setattr(_edit_lock, "_WAIT_SECONDS", 0)
+    monkeypatch.setattr(edit_lock, "_WAIT_SECONDS", 0)
     path, link = tmp_path / "etc/config", tmp_path / "link"
     link.symlink_to(path)
     with (
-        _edit_lock.editing([str(path)]),
+        edit_lock.editing([str(path)]),
         pytest.raises(Refusal, match=f"file_locked.*{path.parent}"),
-        _edit_lock.editing([str(link)]),
+        edit_lock.editing([str(link)]),
     ):
         pass

@@ -9,7 +9,7 @@ import pytest
 pytestmark = pytest.mark.skipif(os.geteuid() != 0, reason="mounting needs root")
 PRELUDE = """
 from plugins.module_utils._cluster.kubectl import Kubectl
-from plugins.module_utils._host import Host
+from plugins.module_utils._common.host import Host
 """
 
 

@@ -1,5 +1,5 @@
 import pytest
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._redact import redact
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.redact import redact
 
 
 @pytest.mark.parametrize(

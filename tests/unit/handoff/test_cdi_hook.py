@@ -5,11 +5,11 @@ from dataclasses import replace
 import pytest
 import yaml
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._cluster.snapshot import DaemonSet, Policy
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._findings import Refusal
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.findings import Refusal
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._handoff import cdi_hook
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._handoff.plan import Request, plan_handoff
-from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._handoff.settings import read_handoff_settings
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._handoff.waiting import Waiter
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._settings.handoff import read_handoff_settings
 
 from tests.support.handoff import ADOPTED, FROM_OPERATOR
 from tests.support.running_operator import OperatedFleet

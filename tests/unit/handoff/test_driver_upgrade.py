@@ -5,11 +5,11 @@ from dataclasses import replace
 
 import pytest
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._cluster.snapshot import Operand
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._findings import Refusal
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.findings import Refusal
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._handoff.proof import pending_faults, prove
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._handoff.roll_watch import Progress, not_taken_up
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._handoff.running_driver import runs_other_version
-from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._handoff.settings import read_handoff_settings
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._settings.handoff import read_handoff_settings
 
 from tests.support.running_operator import DEPLOY, STATE, OperatedFleet
 

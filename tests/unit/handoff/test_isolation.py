@@ -6,14 +6,14 @@ from dataclasses import replace
 
 import pytest
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._cluster.snapshot import Operand, Policy
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._findings import Refusal
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._runtime.gpu_containers import GpuContainer
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._runtime.variable_users import (
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.findings import Refusal
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.shown_values import ACCEPT_VARIABLE
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._node.toolkit import ACCEPT_UNPRIVILEGED
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._runtimes.gpu_containers import GpuContainer
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._runtimes.variable_users import (
     VariableUsers,
     find_variable_users,
 )
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._shown_values import ACCEPT_VARIABLE
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._toolkit import ACCEPT_UNPRIVILEGED
 
 from tests.support.audit import ServedFleet, codes
 from tests.support.drivers import candidate

@@ -2,7 +2,7 @@
 
 import pytest
 import yaml
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._findings import Refusal
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.findings import Refusal
 
 from tests.support.running_operator import OperatedFleet
 

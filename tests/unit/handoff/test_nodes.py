@@ -2,15 +2,10 @@ from dataclasses import replace
 
 import pytest
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._cluster.snapshot import Policy
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._findings import Refusal
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._value_tree import get
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.findings import Refusal
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.value_tree import get
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._charts.wanted import Sharing
-from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._handoff.labels import (
-    DEPLOY,
-    OPERANDS,
-    SHARING,
-    WORKLOAD,
-)
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._handoff.labels import DEPLOY, OPERANDS, SHARING, WORKLOAD
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._handoff.node_change import ANNOTATION
 
 from tests.support.handoff import ADOPTED, FROM_OPERATOR, details

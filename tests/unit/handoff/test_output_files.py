@@ -1,8 +1,8 @@
 """Delivery as files, on the controller's disk."""
 
 import pytest
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._findings import Refusal
-from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._output_files import update_files
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.findings import Refusal
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._clients.output_files import update_files
 
 WITH_ENV = "env:\n- {name: SITE, value: s3cretN}\n"
 

@@ -3,14 +3,14 @@ from dataclasses import replace
 import pytest
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._cluster.snapshot import Operand, Policy
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._cluster.trial_pods import Outcome
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._findings import Finding
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.findings import Finding
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._handoff.proof import (
     once_free,
     pending_faults,
     proof_table,
     prove,
 )
-from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._handoff.settings import read_handoff_settings
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._settings.handoff import read_handoff_settings
 
 from tests.support.handoff import CONTAINERD, details
 from tests.support.machine import A100

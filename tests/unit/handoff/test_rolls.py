@@ -9,9 +9,9 @@ from ansible_collections.gpufleet.nvidia.plugins.module_utils._cluster.helm impo
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._cluster.policies import summarise_policy
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._cluster.snapshot import Operand
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._cluster.trial_pods import Outcome
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._findings import Refusal
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.findings import Refusal
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._charts.wanted import Sharing
-from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._handoff.settings import VerifySettings
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._settings.handoff import VerifySettings
 
 from tests.support.handoff import ADOPTED, FROM_OPERATOR
 from tests.support.running_operator import STATE, OperatedFleet

@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 import yaml
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._cluster.setting_digests import setting_digests
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._findings import Refusal
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.findings import Refusal
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._charts.wanted import Sharing
 
 from tests.support.handoff import ADOPTED, CONTAINERD, FROM_OPERATOR, details

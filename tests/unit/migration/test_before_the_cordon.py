@@ -4,9 +4,9 @@ import random
 from dataclasses import replace
 
 import pytest
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._cluster.outlook import Outlook
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._cluster.drain_check import Outlook
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._cluster.trial_pods import Outcome
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._findings import Finding, Refusal
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.findings import Finding, Refusal
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._migration.drain_needs import in_batches
 
 from tests.support.api_server import GPU

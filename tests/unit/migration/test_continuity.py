@@ -4,12 +4,12 @@ import time
 from dataclasses import replace
 
 import pytest
-from ansible_collections.gpufleet.nvidia.plugins.module_utils import _paths as paths
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._cluster.drain_check import Outlook
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._cluster.driver_source import DriverSource
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._cluster.outlook import Outlook
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._findings import Refusal
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._common import paths
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.findings import Refusal
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._swap.module_options import observe_module_options
-from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._migration.journey import direction_after_failure
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._migration.node_plan import direction_after_failure
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._migration.record import Record, host_copy
 
 from tests.support.drivers import candidate

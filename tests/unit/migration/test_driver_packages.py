@@ -9,7 +9,7 @@ from dataclasses import replace
 import pytest
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._cluster.package_probe import CANNOT_TELL, SCRIPT, probe
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._cluster.snapshot import DriverObject
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._host import Completed
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.host import Completed
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._swap.detour import package_detour
 
 from tests.support.api_server import ApiServer, ended, node

@@ -3,8 +3,8 @@ from dataclasses import replace
 import pytest
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._cluster import marks
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._cluster.snapshot import DaemonSet, DriverObject, Operand
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._findings import Refusal
-from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._migration.fence import unproven
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.findings import Refusal
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._migration.opt_out_labels import unproven
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._migration.service import service_fault
 
 from tests.support.handoff import ADOPTED, CONTAINERD, details

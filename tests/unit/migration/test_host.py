@@ -4,21 +4,21 @@ import json
 from dataclasses import replace
 
 import pytest
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._findings import Refusal
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._node import as_facts, observe_node
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.findings import Refusal
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.paths import MIGRATION
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._node.facts import as_facts, observe_node
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._packages.installed import TOOLKIT_PACKAGES
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._paths import MIGRATION
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._swap.holders import Holders, sort_holders
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._swap.leftovers import remove_dkms_leftovers
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._swap.survey import Survey, demands_signatures
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._handoff.member import describe_member
-from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._handoff.settings import read_handoff_settings
-from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._migration.arrival import reinstallation
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._migration.candidate import describe_candidate, examine
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._migration.record import Record, SavedPackage, host_copy
-from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._migration.settings import read_migration_settings
-from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._plan.draft import Draft
-from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._settings import read_settings
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._migration.target_state import reinstallation
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._node_plan.builder import Draft
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._settings.handoff import read_handoff_settings
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._settings.migration import read_migration_settings
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._settings.node import read_settings
 
 from tests.support.machine import A100, KERNEL
 from tests.support.planning import DRIVER, TOOLKIT, Archive, codes, plan

@@ -6,7 +6,7 @@ import pytest
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._cluster import marks
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._cluster.hook_setup import HookSetup
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._cluster.snapshot import DaemonSet, Operand
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._findings import Finding, Refusal
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.findings import Finding, Refusal
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._handoff import cdi_hook
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._handoff.waiting import Waiter
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._migration.host_toolkits import prove_one, stalled_plugin

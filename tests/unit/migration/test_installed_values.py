@@ -7,7 +7,7 @@ import pytest
 import yaml
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._cluster.policies import summarise_policy
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._cluster.setting_digests import setting_digests
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._findings import Refusal
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.findings import Refusal
 
 from tests.unit.charts.fleets import env, nested
 

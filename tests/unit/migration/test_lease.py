@@ -4,8 +4,8 @@ import sys
 
 import pytest
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._cluster.lease import RELEASE, Claim, Wish, obstacles
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._findings import Refusal
-from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._job import has_ended, this_job
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.findings import Refusal
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._clients.job import has_ended, this_job
 
 LIVE, EXPIRED = Claim("other", 0, 200), Claim("other", 0, 50)
 

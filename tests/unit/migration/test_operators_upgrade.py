@@ -7,10 +7,10 @@ import pytest
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._cluster import checkpoint as cluster_side
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._cluster import marks
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._cluster.snapshot import DaemonSet, Operand
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._host import Completed
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.host import Completed
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._migration.checkpoints import checkpoint
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._migration.record import span
-from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._settings import MaintenanceSettings
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._settings.node import MaintenanceSettings
 
 from tests.support.audit import ServedFleet
 from tests.support.transition import DEPLOY, ModelNode

@@ -1,12 +1,12 @@
 from dataclasses import replace
 
 import pytest
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._cri import CriStatus
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._node import observe_node
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._paths import MIGRATION
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.paths import MIGRATION
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._node.facts import observe_node
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._runtimes.cri import CriStatus
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._migration.patience import once_settled
-from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._plan.draft import Draft
-from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._settings import read_settings
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._node_plan.builder import Draft
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._settings.node import read_settings
 
 from tests.support.machine import A100
 

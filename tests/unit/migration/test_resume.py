@@ -8,8 +8,8 @@ import pytest
 import yaml
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._cluster import marks
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._cluster.snapshot import Component
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._codes.node import REBOOT_UNSAFE
-from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._migration.journey import direction_after_failure
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.codes.node import REBOOT_UNSAFE
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._migration.node_plan import direction_after_failure
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._migration.record import (
     STEPS,
     parse_record,

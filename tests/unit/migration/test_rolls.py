@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._cluster.policies import summarise_policy
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._cluster.snapshot import Operand
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._findings import Refusal
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.findings import Refusal
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._charts.cluster_policy import known_defaults, policy_spec
 
 

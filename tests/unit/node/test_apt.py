@@ -1,10 +1,10 @@
 import pytest
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._apt import additions
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._apt.preview import parse_simulation
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._apt.recovery import compiler_errors, recover
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._apt.sources import read_entries
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._findings import Refusal
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._host import Completed
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.findings import Refusal
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.host import Completed
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._packages.apt import additions
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._packages.apt.preview import parse_simulation
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._packages.apt.recovery import compiler_errors, recover
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._packages.apt.sources import read_entries
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._packages.installed import is_driver_package
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._packages.preview import Change
 

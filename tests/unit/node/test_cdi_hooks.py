@@ -5,18 +5,18 @@ import os
 import subprocess
 
 import pytest
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._cdi_hooks import forwarding_script, observe_hooks
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._cluster.driver_source import DriverSource
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._cluster.hook_setup import HookSetup
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._node import observe_node
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._node.cdi_hooks import forwarding_script, observe_hooks
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._node.facts import observe_node
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._audit.runtime import spec_faults
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._handoff.cdi_hook import Hook, daemon_set
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._handoff.hook_faults import hook_fault
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._handoff.member import describe_member
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._handoff.proof import prove
-from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._handoff.settings import read_handoff_settings
-from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._plan.draft import Draft
-from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._settings import read_settings
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._node_plan.builder import Draft
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._settings.handoff import read_handoff_settings
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._settings.node import read_settings
 
 from tests.support.audit import ServedFleet
 from tests.support.planning import Archive

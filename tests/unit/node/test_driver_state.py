@@ -1,10 +1,10 @@
 import os
 
 import pytest
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.host import Completed, Host
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._driver.smi import parse_smi
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._driver.state import ensure_state
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._driver.versions import Module, loaded_module
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._host import Completed, Host
 
 from tests.support.machine import A100, B200, P100
 

@@ -2,8 +2,8 @@ import sys
 from types import SimpleNamespace
 
 import pytest
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._architectures import architecture_of
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._pci import observe_pci, pci_findings
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._node.architectures import architecture_of
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._node.pci import observe_pci, pci_findings
 
 from tests.support.machine import A100, B200, H100, K80, P100, V100
 from tests.support.planning import DRIVER, Archive, plan, refusal

@@ -1,11 +1,11 @@
 import json
 
 import pytest
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._host import Completed
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._node import as_facts, observe_node
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._runtime.gpu_containers import find_gpu_containers
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._runtime.scalars import top_level_value
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._toolkit import observe_toolkit
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.host import Completed
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._node.facts import as_facts, observe_node
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._node.toolkit import observe_toolkit
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._runtimes.gpu_containers import find_gpu_containers
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._runtimes.scalars import top_level_value
 
 EMBEDDED = "/run/k3s/containerd/containerd.sock"
 HOOK = {"prestart": [{"path": "/usr/bin/nvidia-container-runtime-hook"}]}

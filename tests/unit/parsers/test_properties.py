@@ -12,19 +12,23 @@ from fractions import Fraction
 import pytest
 import tomlkit
 import yaml
-from ansible_collections.gpufleet.nvidia.plugins.module_utils import _grpc
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._apt.sources import SOURCE_PARTS, read_entries, render
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._cdi import observe_specs
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._cluster.room import thousandths
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._common import grpc
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.findings import Refusal
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.host import Completed, Host
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.os_release import os_release
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.records import read_record
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._containerd.syntax import scalar, statements, strings
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._driver.smi import parse_smi
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._findings import Refusal
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._host import Completed, Host
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._os_release import os_release
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._records import read_record
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._rpm.database import Rpm, version_order
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._rpm.locks import VersionLocks, ZypperLocks
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._runtime.scalars import top_level_value
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._node.cdi import observe_specs
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._packages.apt.sources import (
+    SOURCE_PARTS,
+    read_entries,
+    render,
+)
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._packages.rpm.database import Rpm, version_order
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._packages.rpm.locks import VersionLocks, ZypperLocks
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._runtimes.scalars import top_level_value
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._charts.text import to_yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -167,9 +171,9 @@ def test_protobuf_fields_are_found_and_noise_is_a_protocol_error(fields, noise):
         for number, value in fields
     )
     meant = [value for number, value in fields if number == 300 and isinstance(value, bytes)]
-    assert _grpc.fields(message, 300) == meant
-    with suppress(_grpc.ProtocolError):
-        assert _grpc.fields(message + noise, 300)[: len(meant)] == meant
+    assert grpc.fields(message, 300) == meant
+    with suppress(grpc.ProtocolError):
+        assert grpc.fields(message + noise, 300)[: len(meant)] == meant
 
 
 @seeded

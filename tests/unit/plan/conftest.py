@@ -1,7 +1,7 @@
 import pytest
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.paths import CDI_UNIT_LINK, MODULES_AT_BOOT
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._packages.installed import TOOLKIT_PACKAGES
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._paths import CDI_UNIT_LINK, MODULES_AT_BOOT
-from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._plan.toolkit import CDI_UNIT
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._node_plan.toolkit import CDI_UNIT
 
 from tests.support.machine import A100, KERNEL
 from tests.support.planning import Archive

@@ -11,17 +11,17 @@ from types import SimpleNamespace
 
 import pytest
 import yaml
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._host import Completed, Host
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._node import observe_node
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.host import Completed, Host
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._node.facts import observe_node
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._packages.installed import TOOLKIT_PACKAGES
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._swap.work import Swap
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._audit.runtime import spec_faults
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._clients.shell.probed_host import ProbedHost
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._migration.host_steps import HostSteps
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._migration.record import ROLLBACK
-from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._plan.draft import Draft
-from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._plan.toolkit import CDI_UNIT, VOLATILE_SPEC
-from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._settings import read_settings
-from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._shell.probed_host import ProbedHost
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._node_plan.builder import Draft
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._node_plan.toolkit import CDI_UNIT, VOLATILE_SPEC
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._settings.node import read_settings
 
 from tests.lab import hardware
 from tests.lab.layout import FILES

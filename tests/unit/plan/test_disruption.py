@@ -2,14 +2,14 @@ import json
 from dataclasses import replace
 
 import pytest
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._node import observe_node
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._paths import IN_MAINTENANCE
-from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._plan import absence
-from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._plan.gate import Stage
-from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._plan.node import Progress, Run
-from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._rerun import rerun_command
-from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._settings import VARIABLES
-from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._summary import fleet_table
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.paths import IN_MAINTENANCE
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._node.facts import observe_node
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._clients.rerun import rerun_command
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._node_plan import absence
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._node_plan.gate import Stage
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._node_plan.node import Progress, Run
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._reports.tables import fleet_table
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._settings.node import VARIABLES
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._turns import turns
 
 from tests.support.handoff import details

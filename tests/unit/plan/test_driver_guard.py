@@ -1,7 +1,7 @@
 import pytest
-from ansible_collections.gpufleet.nvidia.plugins.module_utils import _paths as paths
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._common import paths
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.host import Completed
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._driver.loading import Holder
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._host import Completed
 
 from tests.support.machine import A100, KERNEL, P100
 from tests.support.planning import DRIVER, TOOLKIT, codes, plan, refusal, steps, with_handler

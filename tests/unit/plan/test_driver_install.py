@@ -1,5 +1,5 @@
 import pytest
-from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._systems.ubuntu import parse_listing
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._node_plan.systems.ubuntu import parse_listing
 
 from tests.support.machine import A100, B200, H100, K80, KERNEL, P100, RTX4090, V100, Machine
 from tests.support.planning import DRIVER, Archive, codes, plan, refusal, steps

@@ -4,12 +4,12 @@ import json
 from dataclasses import replace
 
 import pytest
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._node import observe_node
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._paths import KNOWN_GPUS
-from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._plan.draft import Draft
-from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._plan.node import Progress, Run, plan_node
-from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._plan.result import as_result
-from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._settings import read_settings
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.paths import KNOWN_GPUS
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._node.facts import observe_node
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._node_plan.builder import Draft
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._node_plan.node import Progress, Run, plan_node
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._node_plan.result import as_result
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._settings.node import read_settings
 
 from tests.support.planning import DRIVER
 

@@ -1,12 +1,12 @@
 """Settings and shortages that stop a node later, on invented machines."""
 
 import pytest
-from ansible_collections.gpufleet.nvidia.plugins.module_utils import _commands
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._apt.recovery import recover
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._host import Completed
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._common import commands
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.host import Completed
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.paths import OPTIONS_CHANGED
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._node.toolkit import CONFIG
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._packages.apt.recovery import recover
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._packages.installed import TOOLKIT_PACKAGES
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._paths import OPTIONS_CHANGED
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._toolkit import CONFIG
 
 from tests.support.machine import A100, KERNEL
 from tests.support.planning import DRIVER, TOOLKIT, codes, plan, refusal, steps
@@ -130,7 +130,7 @@ def test_a_package_command_is_repeated_while_dpkg_is_locked(machine, monkeypatch
     answers = iter([locked, locked, Completed(1, stderr="another fault"), Completed(0)])
     monkeypatch.setattr(machine, "run", lambda *_, **__: next(answers))
     monkeypatch.setattr("time.sleep", lambda _: None)
-    assert _commands.run_when_unlocked(machine, ["apt-mark"], 1).stderr == "another fault"
+    assert commands.run_when_unlocked(machine, ["apt-mark"], 1).stderr == "another fault"
 
 
 def test_a_failed_package_script_is_quoted_once(machine):

@@ -3,8 +3,8 @@
 import json
 
 import pytest
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.paths import OPTIONS_CHANGED
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._driver.loading import Holder
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._paths import OPTIONS_CHANGED
 
 from tests.support.planning import DRIVER, codes, plan, refusal, steps
 

@@ -6,11 +6,11 @@ import random
 from datetime import date
 
 import pytest
-from ansible_collections.gpufleet.nvidia.plugins.module_utils import _paths as paths
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._findings import Refusal
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._common import paths
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.findings import Refusal
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._packages.installed import TOOLKIT_PACKAGES
-from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._advisories import Advisories
-from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._settings import read_settings
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._settings.advisories import Advisories
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._settings.node import read_settings
 
 from tests.support.drivers import Sources, candidate, objection
 from tests.support.machine import H100

@@ -4,11 +4,11 @@ from pathlib import Path
 import pytest
 import yaml
 from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._findings import Refusal
-from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._audit.settings import AuditSettings
-from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._handoff.settings import GROUPS as HANDOFF_GROUPS
-from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._migration.settings import MigrationSettings
-from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._settings import GROUPS, read_groups, read_settings
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.findings import Refusal
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._settings.audit import AuditSettings
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._settings.handoff import GROUPS as HANDOFF_GROUPS
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._settings.migration import MigrationSettings
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._settings.node import GROUPS, read_groups, read_settings
 
 from tools.reference import catalogue
 

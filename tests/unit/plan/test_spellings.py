@@ -6,10 +6,10 @@ from dataclasses import fields
 
 import pytest
 import yaml
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._findings import Refusal
-from ansible_collections.gpufleet.nvidia.plugins.plugin_utils import _limits as limits
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.findings import Refusal
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._charts.text import to_yaml
-from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._settings import read_groups
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._settings import limits
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._settings.node import read_groups
 from hypothesis import given, settings
 from hypothesis import strategies as st
 

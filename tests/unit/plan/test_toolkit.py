@@ -1,8 +1,8 @@
 from pathlib import Path
 
 import pytest
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._cri import CriStatus
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._packages.installed import TOOLKIT_PACKAGES
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._runtimes.cri import CriStatus
 
 from tests.support.machine import A100
 from tests.support.planning import DRIVER, RUNC, TOOLKIT, codes, plan, refusal, steps, with_handler

@@ -17,7 +17,7 @@ COMPUTED = {
     "scratch.py {argv}": "ubuntu-drivers",
     "kubectl.py {*self._argv}": "kubectl",
     "dump.py {binary}": "containerd",
-    "_crio_config.py {*argv}": "crio",
+    "crio_config.py {*argv}": "crio",
     "crio.py {binary}": "crio",
     "zypper.py {argv}": "zypper",
     "k0s.py {unit.argv[0] if unit else 'k0s'}": "k0s",
@@ -26,7 +26,7 @@ COMPUTED = {
     "transaction.py {argv}": "apt-get",
     "transaction.py {configure}": "dpkg",
     "work.py {argv}": "",
-    "_commands.py {argv}": "",
+    "commands.py {argv}": "",
     "private_command.py {argv}": "",
     "work.py {initramfs}": INITRAMFS,
     "toolkit.py {*words}": "systemd-sysupdate",
@@ -45,7 +45,7 @@ def programs_run() -> set[str]:
             for word in read(file.read_text()):
                 key = f"{file.name} {word}" if "{" in word else word
                 found.update(COMPUTED[key].split() if key in COMPUTED else [key])
-    return found - shell_functions((ROOT / "plugins/plugin_utils/_shell/change.sh").read_text())
+    return found - shell_functions((ROOT / "plugins/plugin_utils/_clients/shell/change.sh").read_text())
 
 
 def test_the_list_has_exactly_the_programs_that_are_run():
@@ -64,7 +64,7 @@ def test_each_parsed_program_names_a_test_that_exists_or_says_that_there_is_no_r
 
 def test_programs_are_started_in_one_place():
     starts = re.compile(r"(?m)^\s*(import|from) subprocess|\brun_command\(|\bos\.(system|popen|exec|spawn)")
-    assert [file.name for file in ROOT.glob("plugins/**/*.py") if starts.search(file.read_text())] == ["_host.py"]
+    assert [file.name for file in ROOT.glob("plugins/**/*.py") if starts.search(file.read_text())] == ["host.py"]
 
 
 @pytest.mark.parametrize(

@@ -4,11 +4,11 @@ import re
 from pathlib import Path
 
 import pytest
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._cdi import CdiSpec, observe_specs
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.host import Completed, Host
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._driver import fabric, signing
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._host import Completed, Host
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._node import as_facts, observe_node
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._rpm.building import build_modules
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._node.cdi import CdiSpec, observe_specs
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._node.facts import as_facts, observe_node
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._packages.rpm.building import build_modules
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._swap.detour import package_detour
 
 from tests.lab.sim import dkms, ubuntu_drivers

@@ -1,5 +1,5 @@
 import pytest
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._env_file import parse_env, quote
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.env_file import parse_env, quote
 from hypothesis import given, settings
 from hypothesis import strategies as st
 

@@ -3,11 +3,15 @@
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._env_file import parse_env
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._findings import Refusal
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._host import Host
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._rke2_env import Environment, ServicePath, service_path
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._rke2_path_edit import converge, edited_text
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.env_file import parse_env
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.findings import Refusal
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.host import Host
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._runtimes.rke2_env import (
+    Environment,
+    ServicePath,
+    service_path,
+)
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._runtimes.rke2_path_edit import converge, edited_text
 from hypothesis import given, settings
 from hypothesis import strategies as st
 

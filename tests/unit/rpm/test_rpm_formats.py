@@ -10,17 +10,17 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._findings import Refusal
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._host import Completed
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.findings import Refusal
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.host import Completed
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._packages.installed import (
     is_any_kernel,
     is_driver_package,
     observe_packages,
 )
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._packages.preview import Change
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._rpm import dnf, repositories, zypper
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._rpm.database import Rpm, version_order
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._rpm.locks import locks_of
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._packages.rpm import dnf, repositories, zypper
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._packages.rpm.database import Rpm, version_order
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._packages.rpm.locks import locks_of
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._swap import settings
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._swap.leftovers import remove_dkms_leftovers
 

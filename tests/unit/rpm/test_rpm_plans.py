@@ -1,16 +1,16 @@
 """Plans for RPM systems."""
 
 import pytest
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._findings import Refusal
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._node import observe_node
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.findings import Refusal
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.paths import MODULES_AT_BOOT
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._node.facts import observe_node
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._packages.installed import TOOLKIT_PACKAGES
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._paths import MODULES_AT_BOOT
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._rpm.locks import VERSIONLOCK_PLUGIN
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._rpm.repositories import wanted_repositories
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._packages.rpm.locks import VERSIONLOCK_PLUGIN
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._packages.rpm.repositories import wanted_repositories
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._migration.upgrade import plan_upgrade
-from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._plan.draft import Draft
-from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._settings import read_settings
-from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._systems import headers_of, packaging_of
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._node_plan.builder import Draft
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._node_plan.systems import headers_of, packaging_of
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._settings.node import read_settings
 
 from tests.support.machine import A100, K80, V100
 from tests.support.planning import DRIVER, TOOLKIT, codes, plan, refusal, steps

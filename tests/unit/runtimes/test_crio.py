@@ -2,8 +2,8 @@ import json
 import tomllib
 
 import pytest
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._host import Completed
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._runtime.gpu_containers import find_gpu_containers
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.host import Completed
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._runtimes.gpu_containers import find_gpu_containers
 
 from tests.support.planning import TOOLKIT, codes, plan, refusal, steps
 from tests.support.runtimes import CRIO_FILE, NVIDIA, PID, run_crio, runtime_of

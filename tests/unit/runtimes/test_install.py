@@ -1,9 +1,9 @@
 """The write, restart, check and rollback of a drop-in, against an invented daemon that reads the real file."""
 
 import pytest
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._findings import Refusal
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._host import Completed, Exchange
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._runtime.install import install_drop_in
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.findings import Refusal
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.host import Completed, Exchange
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._runtimes.install import install_drop_in
 
 from tests.support.machine import Machine
 from tests.support.runtimes import CRIO_FILE, K0S_FILE, run_k0s, status_reply

@@ -2,10 +2,10 @@ import json
 import tomllib
 
 import pytest
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.host import Completed, Exchange
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._containerd.settings import Handler
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._host import Completed, Exchange
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._node import as_facts, observe_node
-from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._runtimes.k0s import k0s_drop_in
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._node.facts import as_facts, observe_node
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._node_plan.runtimes.k0s import k0s_drop_in
 
 from tests.support.planning import DRIVER, TOOLKIT, codes, plan, refusal, steps
 from tests.support.runtimes import K0S_FILE, NVIDIA, PID, install_k0s, run_k0s, runtime_of

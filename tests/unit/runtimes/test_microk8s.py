@@ -1,4 +1,4 @@
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._node import observe_node
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._node.facts import observe_node
 
 from tests.support.planning import TOOLKIT, plan, refusal, steps
 from tests.support.runtimes import MICROK8S_TEMPLATE, run_microk8s, runtime_of

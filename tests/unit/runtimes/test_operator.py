@@ -3,14 +3,14 @@
 from dataclasses import replace
 
 import pytest
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._findings import Refusal
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._node import observe_node
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.findings import Refusal
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._node.facts import observe_node
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._handoff.member import describe_member
-from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._handoff.settings import read_handoff_settings
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._migration.drop_in import restore_drop_in
-from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._plan.draft import Draft
-from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._runtimes.k0s import k0s_drop_in
-from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._settings import read_settings
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._node_plan.builder import Draft
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._node_plan.runtimes.k0s import k0s_drop_in
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._settings.handoff import read_handoff_settings
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._settings.node import read_settings
 
 from tests.support import runtimes
 from tests.support.handoff import Fleet

@@ -1,10 +1,10 @@
 import pytest
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._host import Completed
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._node import observe_node
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._paths import SYSEXT_STORE
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.host import Completed
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.paths import SYSEXT_STORE
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._node.facts import observe_node
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._sysext.observe import FLATCAR_LIST, FLATCAR_STORE
-from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._plan.gate import Stage
-from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._plan.node import Progress
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._node_plan.gate import Stage
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._node_plan.node import Progress
 
 from tests.support.machine import A100, V100
 from tests.support.planning import codes, refusal, steps

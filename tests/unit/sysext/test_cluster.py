@@ -3,17 +3,17 @@
 from dataclasses import replace
 
 import pytest
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._cri import CriStatus
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._node import observe_node
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._node.facts import observe_node
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._runtimes.cri import CriStatus
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._audit import host as audit
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._handoff.labels import DEPLOY
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._handoff.member import describe_member
-from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._handoff.settings import read_handoff_settings
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._migration.candidate import describe_candidate, examine
-from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._migration.settings import MigrationSettings
-from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._plan.draft import Draft
-from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._settings import read_settings
-from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._sysext.proof import notes
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._node_plan.builder import Draft
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._node_plan.sysext.proof import notes
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._settings.handoff import read_handoff_settings
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._settings.migration import MigrationSettings
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._settings.node import read_settings
 
 from tests.support.handoff import ADOPTED, FROM_OPERATOR, Fleet
 from tests.support.machine import A100, P100

@@ -1,8 +1,8 @@
 import json
 
 import pytest
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._node import observe_node
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._paths import IN_MAINTENANCE
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.paths import IN_MAINTENANCE
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._node.facts import observe_node
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._sysext.images import DIRECTORIES
 
 from tests.support.machine import A100, P100

@@ -3,8 +3,8 @@
 import tomllib
 
 import pytest
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._cri import CriStatus
-from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._runtimes.k0s import k0s_drop_in
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._runtimes.cri import CriStatus
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._node_plan.runtimes.k0s import k0s_drop_in
 
 from tests.support.planning import RUNC, codes, refusal
 from tests.support.runtimes import K0S_FILE, NVIDIA, install_k0s, run_k0s

@@ -1,7 +1,7 @@
 import pytest
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._host import Completed
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._node import observe_node
-from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._sysext.health import cdi_fault
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.host import Completed
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._node.facts import observe_node
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._node_plan.sysext.health import cdi_fault
 
 from tests.support.planning import codes, steps
 

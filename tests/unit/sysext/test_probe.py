@@ -7,10 +7,10 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._findings import Refusal
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._host import Completed, Host
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._node import observe_node
-from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._shell.probed_host import ProbedHost
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.findings import Refusal
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.host import Completed, Host
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._node.facts import observe_node
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._clients.shell.probed_host import ProbedHost
 
 from tests.support.machine import A100, V100
 from tests.support.shell import Bash, ProbedMachine

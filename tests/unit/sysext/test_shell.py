@@ -1,12 +1,12 @@
 """The script that changes a node, and the way to the shell when a module cannot run."""
 
 import pytest
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._findings import Refusal
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._host import Completed
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._node import as_facts, observe_node
-from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._inquiry import ModuleCrashed, ModuleInquiry
-from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._shell import fallback
-from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._shell.changes import (
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.findings import Refusal
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.host import Completed
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._node.facts import as_facts, observe_node
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._clients.node import ModuleCrashed, ModuleInquiry
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._clients.shell import fallback
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._clients.shell.changes import (
     Change,
     Restart,
     apply,

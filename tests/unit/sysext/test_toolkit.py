@@ -1,10 +1,10 @@
 import tomllib
 
 import pytest
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._cri import CriStatus
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._findings import Refusal
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.findings import Refusal
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._node.toolkit import CONFIG as RUNTIME_CONFIG
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._runtimes.cri import CriStatus
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._sysext.toolkit import ACTIVATION_LINK
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._toolkit import CONFIG as RUNTIME_CONFIG
 
 from tests.support.planning import CONFIG, RUNC, codes, refusal, steps
 from tests.support.sysext import BOOTED, NEWER, OPEN_595, TOOLKIT

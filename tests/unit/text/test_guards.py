@@ -9,8 +9,8 @@ import pytest
 import yaml
 from ansible.errors import AnsibleActionFail, AnsibleConnectionFailure
 from ansible.plugins.action import ActionBase
-from ansible_collections.gpufleet.nvidia.plugins.plugin_utils import _untrusted
-from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._action import Task
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._clients import untrusted
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._clients.task import Task
 
 ROOT = Path(__file__).parents[3]
 ACTIONS, FILTERS = (sorted(file.stem for file in ROOT.glob(f"plugins/{kind}/*.py")) for kind in ("action", "filter"))
@@ -41,8 +41,8 @@ def expressions():
 @pytest.mark.parametrize("name", FILTERS)
 def test_every_filter_marks_its_result_as_text(name, monkeypatch):
     module = plugin("filter", name)
-    monkeypatch.setattr(module, "text_filters", lambda **filters: dict.fromkeys(filters, _untrusted))
-    assert set(module.FilterModule().filters().values()) == {_untrusted}
+    monkeypatch.setattr(module, "text_filters", lambda **filters: dict.fromkeys(filters, untrusted))
+    assert set(module.FilterModule().filters().values()) == {untrusted}
 
 
 @pytest.mark.parametrize("name", ACTIONS)
@@ -83,7 +83,7 @@ def test_no_rescue_names_the_failed_result_itself():
 
 
 def test_a_host_that_is_rescued_for_anothers_failure_has_a_message_too():
-    failure = _untrusted.failure_of("gpu2", Mock(**{"raw_get.return_value": {}}))
+    failure = untrusted.failure_of("gpu2", Mock(**{"raw_get.return_value": {}}))
     assert failure == {"msg": "A task failed.", "skipped_for": [], "stdout": "", "stderr": ""}
 
 

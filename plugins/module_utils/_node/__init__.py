@@ -1,0 +1,1 @@
+"""A node's hardware, kernel and toolkit."""

@@ -1,0 +1,1 @@
+"""All that reaches a node, the cluster, a file or Ansible itself."""

@@ -1,0 +1,59 @@
+"""The record that a node is out of service, and what must hold before it returns.
+
+It is written on the host before the drain, so that a later run can finish what a dead one began.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+from ...module_utils._common.codes import driver as codes
+from ...module_utils._common.findings import Finding
+from ...module_utils._common.paths import IN_MAINTENANCE
+from ...module_utils._common.records import read_record
+from ...module_utils._driver import health, owner
+from ...module_utils._node.facts import Node
+from .builder import Draft
+
+FORMAT_VERSION = 1
+
+
+def stored_record(node: Node) -> dict[str, Any] | None:
+    text = node.files.get(IN_MAINTENANCE)
+    return None if text is None else read_record(text, FORMAT_VERSION, ("boot_id", "gpus", "cut_off"), IN_MAINTENANCE)
+
+
+def next_record(node: Node, *, will_reload: bool) -> dict[str, Any]:
+    """An earlier run's record is carried on, since it knows the node as it was."""
+    exposed = [container.pod for container in node.exposed_containers if container.pod and will_reload]
+    gpus = (stored_record(node) or {}).get("gpus", node.pci.cards)
+    cut_off = sorted({*cut_off_pods(node), *exposed})
+    return {"version": FORMAT_VERSION, "boot_id": node.system.boot_id, "gpus": gpus, "cut_off": cut_off}
+
+
+def cut_off_pods(node: Node) -> list[str]:
+    """Pods that a reload took the GPUs from. A reboot has restarted them."""
+    record = stored_record(node)
+    return list(record["cut_off"]) if record and record["boot_id"] == node.system.boot_id else []
+
+
+def check_cards(draft: Draft) -> None:
+    """By count, because addresses can change at a boot."""
+    record, cards = stored_record(draft.node), draft.node.pci.cards
+    if record and len(cards) < len(record["gpus"]):
+        raise codes.GPU_LOST.refusal(
+            f"PCI showed {len(record['gpus'])} GPUs before the maintenance and shows {len(cards)} now, without "
+            f"{', '.join(address for address in record['gpus'] if address not in cards)}.",
+            f"{health.CHECK_HARDWARE} To do without the card, run node_maintenance with state in_service.",
+        )
+
+
+def unfit_to_return(draft: Draft) -> list[Finding]:
+    """The operator's driver comes back with its pod, which the uncordon does not hold up."""
+    fault = draft.verdict.finding
+    on_host = draft.node.driver.owner not in (owner.NONE, owner.OPERATOR, owner.SYSEXT, owner.UNKNOWN)
+    wanted = draft.settings.host_driver.state == "present"
+    if draft.sysext:
+        on_host, wanted = bool(draft.sysext.held_flavours), draft.settings.sysext_guard.state == "present"
+    return [replace(fault, severity="error")] if fault and on_host and wanted else []

@@ -1,0 +1,209 @@
+"""The one plan that check mode and real runs share."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+
+from ...module_utils._cluster.survey import mig_loss
+from ...module_utils._common import paths
+from ...module_utils._common.codes import node as codes
+from ...module_utils._common.codes.migration import MIGRATION_UNFINISHED
+from ...module_utils._common.findings import Finding, Refusal
+from ...module_utils._driver.health import inforom_finding, next_boot_finding
+from ...module_utils._node.pci import pci_findings
+from .._migration.record import record_of_host
+from . import absence, outside_work, space
+from .builder import Draft, Impact, Step
+from .driver import plan_driver
+from .gate import Gated, Need, Stage, gate
+from .gpu_count import lost_gpus
+from .sysext import plan as sysext
+from .systems.unsupported import refuse_unsupported
+from .toolkit import plan_toolkit
+
+DRIVER, TOOLKIT, SYSEXT, MAINTENANCE = ROLES = ("host_driver", "container_toolkit", "sysext_guard", "node_maintenance")
+_REQUESTED = "it was requested"
+
+
+@dataclass(frozen=True)
+class Progress:
+    """What this run has done to the node so far. Nothing that a later run needs is kept here."""
+
+    roles: list[str]
+    stage: int = Stage.ONLINE
+    done: list[str] = field(default_factory=list)
+    rebooted: bool = False
+
+
+@dataclass(frozen=True)
+class Run:
+    # The command that repeats this run on this node, with one more variable set to true.
+    command_with: Callable[[str], str]
+    controller_boot_id: str = ""
+
+
+@dataclass(frozen=True)
+class Plan:
+    now: list[Step]
+    later: list[Step]
+    # What the node's turn must reach, or None if it needs no turn.
+    turn: Stage | None
+    findings: list[Finding]
+    # As it will be once the steps in `now` have run.
+    progress: Progress
+
+
+def plan_node(draft: Draft, progress: Progress, run: Run) -> Plan:
+    """A plan with an error has no steps: every refusal comes before the first change."""
+    for planner in _planners(draft, progress):
+        try:
+            planner(draft)
+        except Refusal as refusal:
+            draft.findings += refusal.findings
+            break
+    else:
+        _plan_reboot(draft, progress, run)
+    gated = gate(draft, Stage(progress.stage))
+    if len(gated.now) > 1:
+        # A reboot gets a round of its own, so that it is judged by what the other steps really left behind.
+        gated.now = [step for step in gated.now if step.name != "reboot"]
+    findings = draft.findings + [_ineffective(step) for step in gated.now if step.summary in progress.done]
+    if _is_returning(draft, progress) and not (gated.now or gated.later):
+        findings += [fault for fault in absence.unfit_to_return(draft) if fault not in findings]
+    if not _has_error(findings):
+        permitted = gated.now + (gated.later if progress.stage == Stage.ONLINE else [])
+        findings += outside_work.objections(draft, permitted) + space.shortages(draft, permitted)
+    if _has_error(findings):
+        return Plan([], [], None, findings, progress)
+    if progress.stage != Stage.ONLINE:
+        # A node gets one turn. Whatever else came up during it waits for the next run.
+        gated = Gated(gated.now, denied=gated.denied + [(step, _ANOTHER_TURN) for step in gated.later[:1]])
+    findings += [_pending(draft, step, need, run, gated.blocked) for step, need in gated.denied]
+    findings += [warning for step in gated.now for warning in step.warnings]
+    findings += outside_work.cut_off_warnings(draft, gated.now)
+    unfinished = paths.IN_MAINTENANCE in draft.node.files and progress.stage == Stage.ONLINE
+    turn = gated.stage if gated.later else Stage.TURN if unfinished else None
+    return Plan(gated.now, gated.later, turn, findings, _advance(progress, gated.now))
+
+
+def _has_error(findings: list[Finding]) -> bool:
+    return any(finding.severity == "error" for finding in findings)
+
+
+def _planners(draft: Draft, progress: Progress) -> list[Callable[[Draft], None]]:
+    planners: list[Callable[[Draft], None]] = [] if is_request(draft, progress) else [_leave_to_migration]
+    planners += [absence.check_cards] if _is_returning(draft, progress) else []
+    planners += [_check_node] if progress.roles != [MAINTENANCE] else []
+    if draft.node.pci.managed_gpus and draft.node.sysext:
+        if progress.roles != [MAINTENANCE]:
+            planners += [sysext.plan_sysext if SYSEXT in progress.roles else sysext.leave_to_sysext_guard]
+    elif draft.node.pci.managed_gpus:
+        purging = DRIVER in progress.roles and draft.settings.host_driver.state == "absent"
+        planners += [refuse_unsupported] if progress.roles != [MAINTENANCE] else []
+        planners += [plan_driver] if DRIVER in progress.roles else []
+        planners += [plan_toolkit] if TOOLKIT in progress.roles and not purging else []
+    return [require_root, *planners] if draft.node.pci.managed_gpus or MAINTENANCE in progress.roles else planners
+
+
+def is_request(draft: Draft, progress: Progress) -> bool:
+    """Whether the user only asks for a drain or its end."""
+    return progress.roles == [MAINTENANCE] and draft.settings.node_maintenance.state != "rebooted"
+
+
+def _is_returning(draft: Draft, progress: Progress) -> bool:
+    return paths.IN_MAINTENANCE in draft.node.files and not is_request(draft, progress)
+
+
+def require_root(draft: Draft) -> None:
+    if not draft.node.system.as_root:
+        raise codes.ROOT_REQUIRED.refusal(
+            "The node cannot be read in full or changed without root.", "Set `become: true`."
+        )
+
+
+def _leave_to_migration(draft: Draft) -> None:
+    """Between two owners a node looks bare or broken, and mending it would undo the work."""
+    record = record_of_host(draft.node)
+    if record and record.step != "done":
+        finding = MIGRATION_UNFINISHED.finding(
+            f"The node is left alone, because a run of {record.direction} has not finished with it.",
+            f"Run gpufleet.nvidia.{record.direction} again, or gpufleet.nvidia.rollback.",
+        )
+        raise Refusal(replace(finding, severity="warning"))
+
+
+def _check_node(draft: Draft) -> None:
+    pci = draft.node.pci
+    draft.findings += pci_findings(pci)
+    draft.findings += filter(None, [inforom_finding(draft.node.driver, draft.node.details)])
+    if lost := lost_gpus(draft):
+        raise Refusal(lost)
+    if not pci.managed_gpus and draft.verdict.finding:  # The only card is gone, and the driver remembers it.
+        raise Refusal(draft.verdict.finding)
+
+
+def _plan_reboot(draft: Draft, progress: Progress, run: Run) -> None:
+    if MAINTENANCE in progress.roles and draft.settings.node_maintenance.state == "rebooted" and not progress.rebooted:
+        draft.reboot_reasons.append(_REQUESTED)
+    if not draft.reboot_reasons:
+        return
+    draft.steps.append(
+        Step(MAINTENANCE, "reboot", f"Reboot, because {' and '.join(draft.reboot_reasons)}", True, Impact.OUTAGE)
+    )
+    if not draft.settings.gpufleet.allow_reboot:
+        return
+    if run.controller_boot_id == draft.node.system.boot_id:
+        message = "The node needs a reboot, but ansible-playbook runs on it."
+        draft.findings.append(codes.REBOOT_UNSAFE.finding(message, "Run from another machine, or reboot it yourself."))
+    elif objection := sysext.reboot_objection(draft):
+        draft.findings.append(objection)
+    elif not _changes_driver(draft) and (
+        fault := next_boot_finding(draft.node.kernel, draft.node.driver, converging=DRIVER in progress.roles)
+    ):
+        draft.findings.append(codes.REBOOT_UNSAFE.finding(f"The node is not rebooted. {fault.message}", fault.remedy))
+    else:
+        draft.mig_at_risk = _unmanaged_partitions(draft)
+        # For a cluster member the operator may recreate them, which only its Node can tell.
+        if draft.mig_at_risk and not draft.node.kubelet.cluster_member:
+            draft.findings.append(mig_loss(draft.mig_at_risk))
+
+
+def _unmanaged_partitions(draft: Draft) -> dict[str, int]:
+    """A reboot keeps the MIG mode and loses the instances."""
+    if draft.settings.node_maintenance.accept_mig_loss:
+        return {}
+    details = draft.inquiry.gpu_details(draft.settings.host_driver.probe_timeout)
+    return details.mig_instances if details and not details.mig_managed else {}
+
+
+def _changes_driver(draft: Draft) -> bool:
+    return any(draft.has_step(DRIVER, name) for name in ("configure", "install", "build", "purge"))
+
+
+def _ineffective(step: Step) -> Finding:
+    return codes.STEP_INEFFECTIVE.finding(
+        f"This step ran without an error, but the node still needs it: {step.summary}.",
+        "Look for something on the node that undoes or overrides it.",
+    )
+
+
+_ANOTHER_TURN = Need(Stage.DRAINED, False, "gpufleet_allow_reboot", codes.REBOOT_PENDING)
+
+
+def _pending(draft: Draft, step: Step, need: Need, run: Run, blocked: list[Step]) -> Finding:
+    why = ""
+    if need.code is codes.RELOAD_PENDING:
+        exposed = draft.node.exposed_containers
+        names = ", ".join(map(str, exposed))
+        why = f" It reloads systemd, which would cut {names} off from the GPUs: {exposed[0].cause}."
+    if blocked and step.impact is not Impact.RESTART:
+        why += f" Waiting with it: {', '.join(each.name for each in blocked)}."
+    return (need.code or codes.REBOOT_PENDING).finding(
+        f"Not done: {step.summary}.{why}", f"To finish, run: {run.command_with(need.variable)}"
+    )
+
+
+def _advance(progress: Progress, steps: list[Step]) -> Progress:
+    rebooted = progress.rebooted or any(step.name == "reboot" for step in steps)
+    return replace(progress, done=progress.done + [step.summary for step in steps], rebooted=rebooted)

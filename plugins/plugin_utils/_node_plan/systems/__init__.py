@@ -1,0 +1,37 @@
+"""How each operating system packages the driver. A new one is a file here and a row in the table."""
+
+from __future__ import annotations
+
+from ....module_utils._common.codes import node as codes
+from ....module_utils._node.facts import Node
+from . import amazon, debian, rhel, suse, ubuntu
+from .offers import Packaging
+
+_SYSTEMS = {
+    "debian": debian.PACKAGING,
+    "ubuntu": ubuntu.PACKAGING,
+    **dict.fromkeys(("rhel", "rocky", "almalinux"), rhel.PACKAGING),
+    "amzn": amazon.PACKAGING,
+    **dict.fromkeys(("sles", "opensuse-leap"), suse.PACKAGING),
+}
+
+
+def is_supported(node: Node) -> bool:
+    packaging = _SYSTEMS.get(node.system.os_id)
+    version = node.system.os_version
+    return packaging is not None and (version in packaging.releases or version.partition(".")[0] in packaging.releases)
+
+
+def packaging_of(node: Node) -> Packaging:
+    if not is_supported(node):
+        supported = "; ".join(f"{name} {', '.join(packaging.releases)}" for name, packaging in _SYSTEMS.items())
+        raise codes.OS_UNSUPPORTED.refusal(
+            f"Packages cannot be managed on {node.system.os_id} {node.system.os_version}. Supported: {supported}.",
+            "Install the driver and the toolkit by other means; working ones are used as they are.",
+        )
+    return _SYSTEMS[node.system.os_id]
+
+
+def headers_of(node: Node, release: str) -> str:
+    """The package with a kernel's headers, as the node's package manager takes it."""
+    return _SYSTEMS.get(node.system.os_id, debian.PACKAGING).headers(node, release)
