@@ -8,7 +8,15 @@ import pytest
 from tests.lab import LabError, cluster
 from tests.lab.commands import wait_for
 from tests.support.fleet import REGISTRY, run
-from tests.support.migration import HOOK, PERMITTED, await_operators_hook, driver_owner, is_in_service, kube_node
+from tests.support.migration import (
+    HOOK,
+    NEW_BRANCH,
+    PERMITTED,
+    await_operators_hook,
+    driver_owner,
+    is_in_service,
+    kube_node,
+)
 
 pytestmark = pytest.mark.slow
 ONE = (*PERMITTED, "--limit=gpu1")
@@ -46,7 +54,7 @@ def test_a_node_outside_the_run_goes_on_starting_gpu_pods(lab, other):
     assert re.search(r"device-plugin pod on Node.*worker-2", text), text
     await_operators_hook(other)
     assert ("GPU 0" in lab.run_gpu_pod(other), driver_owner(other)) == (True, "host")
-    assert run(lab, "handoff", REGISTRY).changed == 0
+    assert run(lab, "handoff", REGISTRY, NEW_BRANCH).changed == 0
 
 
 def test_a_missing_hook_is_named_with_a_remedy_that_works(lab, other):

@@ -6,12 +6,14 @@ The allocator must stop using the variable first, and then the pods that it has 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from ...module_utils._cluster import snapshot
 from ...module_utils._cluster.snapshot import Cluster, KubeNode
 from ...module_utils._common.codes import handoff as codes
 from ...module_utils._common.findings import Finding
 from ...module_utils._node.toolkit import ACCEPT_UNPRIVILEGED
+from ...module_utils._runtimes.variable_users import VariableUsers
 from .._charts.wanted import Rendered
 from .._reports.tables import abridge
 from .._settings.handoff import StackSettings
@@ -92,6 +94,13 @@ def by_hand(fleet: Sequence[Placed], rendered: Rendered) -> list[Finding]:
         return []
     remedy = f"Apply the values, drain each, and run `nvidia-ctk config -i --set {ACCEPT_UNPRIVILEGED}=false`."
     return [open_finding(remedy, f"The toolkit of {hosts_of(hosts)} allows that.")]
+
+
+def users_of(placed: Placed, cluster: Cluster) -> VariableUsers:
+    """But for the device plugin itself, which the release replaces."""
+    users = placed.member.variable_users
+    plugins = {pod.name for pod in cluster.operands_on(placed.node.name) if pod.needs_variable}
+    return replace(users, unallocated=[name for name in users.unallocated if name not in plugins])
 
 
 def old_plugin(cluster: Cluster, node: KubeNode) -> Finding | None:

@@ -57,8 +57,7 @@ class NodePlan:
             self._plan_now(placed, released=released)
             if not node_change.is_fenced_by_user(placed.node):
                 self._plan_later(placed)
-            plugin_stays = released or marks.STANDALONE in placed.node.labels
-            self._plan_isolation(placed, isolation.old_plugin(cluster, placed.node) if plugin_stays else None)
+            self._plan_isolation(placed, cluster, released=released)
 
     def _change(self, placed: Placed, *, share: bool, admit: bool = False) -> Change:
         return node_change.plan_change(placed, self._decision.wanted, self._taints, share=share, admit=admit)
@@ -101,7 +100,7 @@ class NodePlan:
             self.turns.setdefault(placed.host, drained)
             self.lines.append(f"In its turn, drained: change Node {name}: {Change(drained.change['labels'])}")
 
-    def _plan_isolation(self, placed: Placed, old_plugin: Finding | None) -> None:
+    def _plan_isolation(self, placed: Placed, cluster: Cluster, *, released: bool) -> None:
         member, rendered, host = placed.member, self._decision.rendered, placed.host
         if rendered.by_mounts and member.toolkit == HOST and member.runs_containers and not member.accepts_mounts:
             self.mounting.append(host)
@@ -109,9 +108,10 @@ class NodePlan:
         lacks_cdi = not (rendered.by_mounts or member.runtime.cdi_enabled)
         if rendered.needs_variable or lacks_cdi or not isolation.is_open(member):
             return
-        users, line = member.variable_users, f"keep pods that ask for no GPU from the GPUs of {host}"
+        users, line = isolation.users_of(placed, cluster), f"keep pods that ask for no GPU from the GPUs of {host}"
         in_use = f"It is in use by {abridge(users.names)}."
-        if old_plugin:
+        plugin_stays = released or marks.STANDALONE in placed.node.labels
+        if plugin_stays and (old_plugin := isolation.old_plugin(cluster, placed.node)):
             self._warn(placed, old_plugin)
         elif not users.names:
             self.closing.append(host)

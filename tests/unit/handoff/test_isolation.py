@@ -121,10 +121,11 @@ def test_containers_that_no_drain_moves_keep_their_node_open(fleet):
     assert (plan.closing, plan.turns, len(warned(plan))) == ([], {}, 1)
 
 
-def test_a_node_is_not_closed_while_its_old_plugin_pod_runs(fleet):
-    node = fleet.add("a", strict_devices=False)
-    fleet.apply(fleet.plan(**PLUGIN))
+def test_a_node_is_closed_without_a_drain_but_only_after_its_old_plugin_pod_has_gone(fleet):
+    node = fleet.add("a", strict_devices=False, variable_users=VariableUsers(unallocated=["plugin/old"]))
     fleet.state.operands.append(Operand(node.name, "plugin/old", "nvidia-device-plugin", True, "", needs_variable=True))
+    fleet.apply(plan := fleet.plan(**PLUGIN))
+    assert (plan.closing, plan.turns) == (["a"], {})
     plan = fleet.plan(**PLUGIN)
     assert (plan.closing, "plugin/old" in warned(plan)[0]) == ([], True)
 
