@@ -42,7 +42,9 @@ class LiveFleet(Fleet):
         self.has_release(version, policy=Policy(driver, toolkit, "single", False, True, DriverSetup(source, **setup)))
 
     def join(self, host: str, labels=SERVED, member=(), **facts):
-        node = self.add(host, labels=labels, **{"driver_version": SOURCE.version, **dict(member)})
+        node = self.add(
+            host, labels=labels, **{"driver_version": SOURCE.version, "strict_devices": False, **dict(member)}
+        )
         node.allocatable["nvidia.com/gpu"] = 1
         plain = Candidate(
             self.members[host], True, "packages", "6.8.0-45-generic", 1, None, False, {}, True, 1, {}, BASELINE

@@ -27,7 +27,8 @@ class Operand:
     # The path that it writes into CDI specs, if it is given one.
     cdi_hook: str | None = None
     # Whether it is a device plugin that relies on NVIDIA_VISIBLE_DEVICES in unprivileged containers.
-    needs_variable: bool = False
+    # None where only its config file tells.
+    needs_variable: bool | None = False
 
 
 def observe_operands(kubectl: Kubectl, namespace: str, events: dict[str, str]) -> list[Operand]:
@@ -42,20 +43,23 @@ def observe_operands(kubectl: Kubectl, namespace: str, events: dict[str, str]) -
             daemon_set=daemon_set,
             generation=pod["metadata"].get("labels", {}).get("pod-template-generation", ""),
             cdi_hook=_cdi_hook(pod),
-            needs_variable=any(map(_needs_variable, pod["spec"]["containers"])),
+            needs_variable=_needs_variable(pod),
         )
         for pod in kubectl.each("pods", namespace)
         if (daemon_set := pods.daemon_set_of(pod)) and re.search("nvidia|gpu", daemon_set)
     ]
 
 
-def _needs_variable(container: Object) -> bool:
+def _needs_variable(pod: Object) -> bool | None:
     """For its workloads, or for itself."""
-    if not re.fullmatch(r"nvidia-device-plugin(-ctr)?", container.get("name", "")):
-        return False
-    variables, rights = environment(container, "env"), container.get("securityContext") or {}
-    strategy = variables.get("DEVICE_LIST_STRATEGY") or ("" if "CONFIG_FILE" in variables else "envvar")
-    return "envvar" in strategy or not (rights.get("privileged") or "SYS_ADMIN" in get(rights, "capabilities.add", []))
+    for container in pod["spec"]["containers"]:
+        if re.fullmatch(r"nvidia-device-plugin(-ctr)?", container.get("name", "")):
+            strategy = environment(container, "env").get("DEVICE_LIST_STRATEGY")
+            rights = container.get("securityContext") or {}
+            if not (rights.get("privileged") or "SYS_ADMIN" in get(rights, "capabilities.add", [])):
+                return True
+            return "envvar" in strategy if strategy else None
+    return False
 
 
 def _cdi_hook(pod: Object) -> str | None:

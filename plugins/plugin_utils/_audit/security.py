@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from datetime import date
 
 from ...module_utils._cluster.snapshot import Cluster, KubeNode
@@ -68,7 +67,8 @@ def of_device_access(member: Member, cluster: Cluster) -> list[Finding]:
     policy = cluster.policy
     is_operators = member.toolkit == owners.OPERATOR and policy is not None and not policy.nri
     is_open = isolation.is_open(member) or (is_operators and policy is not None and not policy.strict_devices)
-    return [isolation.still_open()] if is_open and member.runs_containers and member.runtime.nvidia_handlers else []
+    may_have_handler = member.runtime.nvidia_handlers or member.runtime.has_handler is None
+    return [isolation.still_open()] if is_open and member.runs_containers and may_have_handler else []
 
 
 def _held_updates(draft: Draft) -> list[Finding]:
@@ -96,6 +96,4 @@ def _held_updates(draft: Draft) -> list[Finding]:
     if all(offered.versions.values()):
         return []
     unknown = f"{', '.join(held)} is held, and no source says whether an update waits. {offered.refresh_complaints}"
-    return [
-        replace(codes.KERNEL_UPDATE_HELD.finding(unknown.strip(), "Make `apt-get update` pass."), severity="warning")
-    ]
+    return [codes.KERNEL_UPDATE_HELD.finding(unknown.strip(), "Make `apt-get update` pass.")]

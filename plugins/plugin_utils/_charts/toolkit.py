@@ -37,18 +37,30 @@ def derive_toolkit(draft: Draft) -> None:
 
 def needs_variable(draft: Draft, values: Values) -> str | None:
     """All of the operator's own pods that use GPUs are privileged."""
+    if draft.wanted.device_list_strategy == "envvar":
+        return "operator_handoff_device_list_strategy"
     if draft.gpu_cluster:
         return None
     if draft.version < (25, 10):
         return "the device plugin of an operator before 25.10"
-    strategy = str(environment(values, "devicePlugin.env").get("DEVICE_LIST_STRATEGY", "cdi"))
-    if not all(name.startswith("cdi") for name in strategy.split(",")):
+    if not all(name.startswith("cdi") for name in _list_strategies(values)):
         return "DEVICE_LIST_STRATEGY in devicePlugin.env"
     is_open = str(environment(values, "toolkit.env").get(ACCEPT_VARIABLE, "false")).lower() not in _FALSE
     return f"{ACCEPT_VARIABLE} in toolkit.env" if is_open else None
 
 
+def _list_strategies(values: Values) -> list[str]:
+    return str(environment(values, "devicePlugin.env").get("DEVICE_LIST_STRATEGY", "cdi-cri")).split(",")
+
+
 def check_toolkit(draft: Draft, values: Values) -> None:
+    if draft.wanted.strict_hosts and not any(name.startswith("cdi") for name in _list_strategies(values)):
+        draft.refuse(
+            codes.VALUES_CONFLICT,
+            f"The toolkit of {draft.wanted.strict_hosts[0]} ignores NVIDIA_VISIBLE_DEVICES in unprivileged pods, so "
+            "under your DEVICE_LIST_STRATEGY they would get none of the GPUs that they are given.",
+            "Remove it from devicePlugin.env.",
+        )
     variables = environment(values, "toolkit.env")
     if draft.wanted.toolkit:
         _check_paths(draft, variables)

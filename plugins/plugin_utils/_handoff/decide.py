@@ -110,7 +110,7 @@ def decide(
         findings.append(isolation.kept_open(rendered.needs_variable))
     elif stays_open and wanted.toolkit:
         findings.append(stays_open)
-    needs_cdi = wish.stack == OPERATOR and rendered.runtime_class is None
+    needs_cdi = rendered.runtime_class is None
     tolerations = stack_tolerations(wanted, rendered.values)
     for placed in fleet:
         warnings = layers.node_warnings(placed, allocator, needs_cdi=needs_cdi) + scheduling_warnings(

@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
-from ...module_utils._cluster import snapshot
+from ...module_utils._cluster import marks, snapshot
 from ...module_utils._cluster.snapshot import Cluster, KubeNode
 from ...module_utils._common.codes import handoff as codes
 from ...module_utils._common.findings import Finding
@@ -18,6 +18,7 @@ from .._charts.wanted import Rendered
 from .._reports.tables import abridge
 from .._settings.handoff import StackSettings
 from . import labels
+from .driver_upgrade import is_current
 from .layers import is_at_least
 from .member import HOST, OPERATOR, Member, Placed, hosts_of
 
@@ -67,10 +68,8 @@ def operators_obstacle(
         return open_finding("Upgrade it to containerd 1.7.", f"The runtime of {hosts_of(old)} has no CDI.")
     if others := [node.name for node in unread if _has_operators_toolkit(node, cluster)]:
         return open_finding("Run on all GPU hosts at once.", f"This run has not read Node {abridge(others)}.")
-    if pods := [name for each in running for name in each.member.variable_users.allocated]:
-        return open_finding(
-            "Run again once they have ended or been replaced.", f"Pod {abridge(pods)} still depends on it."
-        )
+    if users := [name for each in running for name in each.member.variable_users.names]:
+        return open_finding("Run again once they have ended or been replaced.", f"It is in use by {abridge(users)}.")
     if wish.delivery == "helm" and not all(each.member.allow_restart for each in running):
         return open_finding(
             "Run again with gpufleet_allow_restart=true.", "Closing that restarts the operator's toolkit pods."
@@ -99,12 +98,18 @@ def by_hand(fleet: Sequence[Placed], rendered: Rendered) -> list[Finding]:
 def users_of(placed: Placed, cluster: Cluster) -> VariableUsers:
     """But for the device plugin itself, which the release replaces."""
     users = placed.member.variable_users
-    plugins = {pod.name for pod in cluster.operands_on(placed.node.name) if pod.needs_variable}
+    plugins = {pod.name for pod in cluster.operands_on(placed.node.name) if pod.needs_variable is not False}
     return replace(users, unallocated=[name for name in users.unallocated if name not in plugins])
 
 
 def old_plugin(cluster: Cluster, node: KubeNode) -> Finding | None:
-    pods = [pod.name for pod in cluster.operands_on(node.name) if pod.needs_variable]
+    """For a release whose values do without the variable. Beside the operator, the standalone plugin is not ours."""
+    pods = [
+        pod.name
+        for pod in cluster.operands_on(node.name)
+        if pod.needs_variable
+        or (pod.needs_variable is None and (marks.STANDALONE in node.labels or not is_current(cluster, pod)))
+    ]
     if not pods:
         return None
     return open_finding("Run again once that pod is replaced.", f"Device plugin pod {pods[0]} still depends on it.")

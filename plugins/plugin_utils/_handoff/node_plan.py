@@ -105,14 +105,16 @@ class NodePlan:
         if rendered.by_mounts and member.toolkit == HOST and member.runs_containers and not member.accepts_mounts:
             self.mounting.append(host)
             self.lines.append(f"Have the toolkit of {host} accept GPUs as volume mounts")
-        lacks_cdi = not (rendered.by_mounts or member.runtime.cdi_enabled)
-        if rendered.needs_variable or lacks_cdi or not isolation.is_open(member):
+        if rendered.needs_variable or not isolation.is_open(member):
             return
         users, line = isolation.users_of(placed, cluster), f"keep pods that ask for no GPU from the GPUs of {host}"
         in_use = f"It is in use by {abridge(users.names)}."
         plugin_stays = released or marks.STANDALONE in placed.node.labels
         if plugin_stays and (old_plugin := isolation.old_plugin(cluster, placed.node)):
             self._warn(placed, old_plugin)
+        elif not (rendered.by_mounts or member.runtime.cdi_enabled):
+            remedy = "Run gpufleet.nvidia.site with gpufleet_allow_restart=true, and then this again."
+            self._warn(placed, isolation.open_finding(remedy, "Its runtime is not known to have CDI on."))
         elif not users.names:
             self.closing.append(host)
             self.lines.append(f"After the release: {line}")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import secrets
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from ...module_utils._cluster.pods import NO_MESH_ANNOTATIONS, NO_MESH_LABELS, TRIAL_LABEL
@@ -21,6 +21,7 @@ _SAMPLE_REGISTRY, _SAMPLE = "nvcr.io", "nvidia/k8s/cuda-sample:vectoradd-cuda12.
 # The driver branches of CUDA 12 that are older than the sample's.
 _OLDER_CUDA_12 = range(525, 555)
 _HAS_GPUS = 3
+_ANY_DRIVER = {"NVIDIA_DISABLE_REQUIRE": "true"}
 # It also fails if its image did not ask for GPUs, since it would then prove nothing.
 _LOOK_FOR_GPUS = f'ls /dev/nvidia[0-9]* 2>/dev/null && exit {_HAS_GPUS}; test -n "$NVIDIA_VISIBLE_DEVICES"'
 _DRA = "resource.k8s.io"
@@ -130,20 +131,24 @@ def isolation_faults(
     subjects: Mapping[str, Subject], cluster: Cluster, access: ClusterAccess, stack: StackSettings, wish: VerifySettings
 ) -> dict[str, Finding]:
     """By key, the nodes on which a pod that asks for no GPU gets one, or could not be run."""
-    run = Run("isolation", wish.verify_namespace, wish.verify_pod_timeout)
-    # The sample has the variable in its image, as all of CUDA's have, where no admission policy sees it.
-    variables = {"NVIDIA_DISABLE_REQUIRE": "true", **({"NVIDIA_VISIBLE_DEVICES": "all"} if wish.verify_image else {})}
-    container = {
-        "name": "no-gpu",
-        "image": verify_image(stack, wish)[1],
-        "command": ["sh", "-c", _LOOK_FOR_GPUS],
-        "env": [{"name": name, "value": value} for name, value in variables.items()],
-        "resources": small(),
-    }
     runtime = {"runtimeClassName": "nvidia"} if "nvidia" in cluster.runtime_classes else {}
-    for key, subject in subjects.items():
-        run.add_pod(key, [container], stack.pull_secrets, nodeName=subject.node.name, **runtime)
-    outcomes, faults = run.outcomes(access), {}
+
+    def attempt(keys: Iterable[str], **variables: str) -> dict[str, Outcome]:
+        run = Run("isolation", wish.verify_namespace, wish.verify_pod_timeout)
+        container = {
+            "name": "no-gpu",
+            "image": verify_image(stack, wish)[1],
+            "command": ["sh", "-c", _LOOK_FOR_GPUS],
+            "env": [{"name": name, "value": value} for name, value in {**_ANY_DRIVER, **variables}.items()],
+            "resources": small(),
+        }
+        for key in keys:
+            run.add_pod(key, [container], stack.pull_secrets, nodeName=subjects[key].node.name, **runtime)
+        return run.outcomes(access)
+
+    outcomes, faults = attempt(subjects, NVIDIA_VISIBLE_DEVICES="all"), {}
+    # CUDA's images set the variable themselves, where no admission policy sees it.
+    outcomes.update(attempt(key for key, outcome in outcomes.items() if outcome.result == "denied"))
     for key in subjects:
         outcome = outcomes.get(key) or Outcome("failed", "Something deleted it.")
         if outcome.exit_code == _HAS_GPUS:
@@ -151,7 +156,7 @@ def isolation_faults(
         elif outcome.result != "passed" and "no runtime for" not in outcome.detail:
             faults[key] = codes.ISOLATION_UNCHECKED.finding(
                 f"Not checked whether a pod that asks for no GPU gets none. {outcome.detail}",
-                "That pod needs `sh` in operator_handoff_verify_image, and may set NVIDIA_VISIBLE_DEVICES.",
+                "That pod runs `sh`, so name one of CUDA's images in operator_handoff_verify_image.",
             )
     return faults
 

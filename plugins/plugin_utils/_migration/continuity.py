@@ -6,9 +6,11 @@ import shlex
 from collections.abc import Callable, Mapping
 
 from ...module_utils._cluster.driver_source import DriverSource
+from ...module_utils._cluster.snapshot import Policy
 from ...module_utils._common.codes import migration as codes
 from ...module_utils._common.findings import Refusal
-from ...module_utils._common.value_tree import get
+from ...module_utils._common.shown_values import ACCEPT_VARIABLE
+from ...module_utils._common.value_tree import Values, environment, get
 from ...module_utils._node.architectures import branch_of
 from ...module_utils._swap.module_options import parameters
 from .._handoff.running_driver import with_users_driver
@@ -70,3 +72,13 @@ def refuse_lost_options(
         f"{' '.join(literals)}` creates, and set driver.kernelModuleConfig.name={name} in the operator's values. "
         "To do without them, remove them from the host's /etc/modprobe.d.",
     )
+
+
+def refuse_open_toolkit(candidate: Candidate, values: Values, policy: Policy | None) -> None:
+    """`values` are those that the migration adds. A user who sets the variable there has chosen."""
+    is_set = ACCEPT_VARIABLE in {*environment(values, "toolkit.env"), *(policy.toolkit_variables if policy else ())}
+    if candidate.member.strict_devices and not is_set:
+        raise codes.FEATURE_LOST.refusal(
+            "The host's toolkit keeps pods that ask for no GPU from the GPUs, and the operator's would not.",
+            f"Run handoff with gpufleet_allow_restart=true, or set {ACCEPT_VARIABLE} in toolkit.env.",
+        )

@@ -261,6 +261,7 @@ class Planner:
                 source = image_check.driver_origin(placed, self.cluster, enablement, preparation.version).source
                 continuity.refuse_other_branch(placed.member.driver_version, source, request.stack)
                 continuity.refuse_weaker_toolkit(candidate, enablement.setup.toolkit, request.stack, request.advisories)
+                continuity.refuse_open_toolkit(candidate, enablement.values, self.cluster.policy)
                 continuity.refuse_lost_options(candidate, source, home, config_map)
             self._images[placed.host] = image
 

@@ -5,6 +5,7 @@ import json
 from dataclasses import replace
 
 import pytest
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._cluster.marks import STANDALONE
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._cluster.snapshot import Operand, Policy
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.findings import Refusal
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.shown_values import ACCEPT_VARIABLE
@@ -20,6 +21,7 @@ from tests.support.drivers import candidate
 from tests.support.handoff import CONTAINERD
 from tests.support.machine import A100
 from tests.support.planning import Archive
+from tests.support.transition import LiveFleet
 
 PLUGIN = {"stack": "device_plugin"}
 BY_CDI = {"stack": "device_plugin", "device_list_strategy": "cdi-cri"}
@@ -94,6 +96,7 @@ def test_the_plugin_leaves_the_variable_for_what_every_runtime_reads(fleet, runt
         {**PLUGIN, "values": {"config": {"name": "mine"}}},
         {**PLUGIN, "values": {"securityContext": {"capabilities": {"drop": ["ALL"]}}}},
         {"chart_version": "25.3"},
+        {"device_list_strategy": "envvar"},
         {"values": {"devicePlugin": {"env": [{"name": "DEVICE_LIST_STRATEGY", "value": "envvar"}]}}},
     ],
 )
@@ -137,6 +140,7 @@ def test_a_node_is_closed_without_a_drain_but_only_after_its_old_plugin_pod_has_
         ({}, True),
         ({"allow_restart": False}, False),
         ({"variable_users": VariableUsers(allocated=["ml/a"])}, False),
+        ({"variable_users": VariableUsers(unallocated=["ml/a"])}, False),
         ({"runtime": replace(CONTAINERD, cdi_enabled=False, supports_cdi=False)}, False),
     ],
 )
@@ -185,3 +189,32 @@ def test_the_kubelets_checkpoint_tells_which_running_pods_were_served_through_th
     containers += [GpuContainer("a", "ml/exporter", None, "e", has_sys_admin=True), GpuContainer("3f2a", None, None)]
     found = find_variable_users(machine, containers, "/var/lib/kubelet")
     assert found == VariableUsers(["ml/by-variable"], ["ml/taker"], ["container 3f2a"])
+
+
+def test_the_operators_plugin_is_not_moved_to_the_variable_under_closed_hosts(fleet):
+    fleet.add("a")
+    with pytest.raises(Refusal, match=r"values_conflict.*DEVICE_LIST_STRATEGY"):
+        fleet.plan(values={"devicePlugin": {"env": [{"name": "DEVICE_LIST_STRATEGY", "value": "envvar"}]}})
+
+
+def test_a_plugin_whose_config_file_may_name_the_variable_keeps_its_node_open_beside_the_operator(fleet):
+    node = fleet.add("a", labels={STANDALONE: "true"}, strict_devices=False)
+    fleet.state.operands.append(Operand(node.name, "plugin/old", "nvidia-device-plugin", True, "", needs_variable=None))
+    plan = fleet.plan()
+    assert (plan.closing, "plugin/old" in warned(plan)[0]) == ([], True)
+
+
+@pytest.mark.parametrize("cdi", [False, None])
+def test_a_node_that_joins_a_cdi_fleet_without_cdi_stays_open_and_is_named(fleet, cdi):
+    fleet.add("a", strict_devices=False, runtime=replace(CONTAINERD, cdi_enabled=cdi))
+    plan = fleet.plan(**BY_CDI)
+    assert (plan.closing, "CDI" in warned(plan)[0]) == ([], True)
+
+
+def test_a_migration_does_not_open_a_closed_node():
+    fleet = LiveFleet()
+    fleet.operator()
+    fleet.join("a", member={"strict_devices": True})
+    assert [each.code for each in fleet.plan().refused["a"]] == ["feature_lost"]
+    closed = {"toolkit": {"env": [{"name": ACCEPT_VARIABLE, "value": "false"}]}}
+    assert fleet.plan(values=closed).refused == {}

@@ -44,4 +44,4 @@ RUNTIME_CLASS_MISMATCH = Code("runtime_class_mismatch", "error", "RuntimeClass `
 GPUS_NOT_ISOLATED = Code(
     "gpus_not_isolated", "warning", "A pod that asks for no GPU can take them all through `NVIDIA_VISIBLE_DEVICES`."
 )
-ISOLATION_UNCHECKED = Code("isolation_unchecked", "warning", "The pod that asks for no GPU could not be run.")
+ISOLATION_UNCHECKED = Code("isolation_unchecked", "error", "The pod that asks for no GPU could not be run.")
