@@ -15,9 +15,7 @@ from ..plugin_utils._containerd.converge import MODULE, Options, converge
 
 class ActionModule(ActionBase):
     def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
-        result = Task(self, task_vars, super().run(tmp, task_vars)).run(self._work)
-        result.pop("check_mode", None)  # Only the roles' own tasks read it.
-        return result
+        return Task(self, task_vars, super().run(tmp, task_vars)).run(self._work)
 
     def _work(self, task: Task) -> dict[str, Any]:
         _, arguments = self.validate_argument_spec(ARGUMENT_SPEC)

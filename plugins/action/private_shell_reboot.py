@@ -6,8 +6,6 @@ from typing import Any
 
 from ansible.plugins.action.reboot import ActionModule as Reboot
 
-from ..module_utils._node.facts import observe_system
-from ..plugin_utils._clients.shell.probed_host import ProbedHost
 from ..plugin_utils._clients.task import Task
 
 
@@ -25,7 +23,4 @@ class ActionModule(Reboot):
         return Task(self, task_vars, {}).run(self._reboot)
 
     def _reboot(self, task: Task) -> dict[str, Any]:
-        result: dict[str, Any] = super().run(None, task.vars)
-        if result.get("failed"):
-            return result
-        return {**result, "boot_id": ProbedHost(task.shell).settle(observe_system).boot_id}
+        return dict(super().run(None, task.vars))

@@ -18,5 +18,5 @@ DOCUMENTATION:
       required: true
 RETURN:
   _value:
-    description: Its C(msg), C(stdout) and C(stderr).
+    description: Its C(msg), C(findings), C(stdout) and C(stderr).
     type: dict

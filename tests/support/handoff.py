@@ -27,7 +27,7 @@ def details(**instances: int) -> Details:
 
 
 class Fleet:
-    """Also stands where ClusterAccess does."""
+    """Also stands where ClusterClient does."""
 
     def __init__(self) -> None:
         self.members: dict[str, Member] = {}

@@ -27,7 +27,7 @@ TARGET = Target({"nvidia-dkms-580": "580.96.05-1"}, [], [], {})
 
 
 class LiveFleet(Fleet):
-    """Also stands where MigrationAccess does."""
+    """Also stands where ClusterClient does."""
 
     def __init__(self) -> None:
         super().__init__()

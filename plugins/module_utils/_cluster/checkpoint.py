@@ -1,98 +1,161 @@
-"""The cluster's part of one step of a migration: record it, and make sure that the Node is as the step needs it."""
+"""What every step of a rollout asks of the cluster: the slot, the Node's marks in one patch, an Event, and its pods."""
 
 from __future__ import annotations
 
 import contextlib
 import json
 import time
-from collections.abc import Mapping
-from typing import Any
+from dataclasses import dataclass, field
 
-from .._common.codes import migration as codes
 from .._common.findings import Refusal
-from .._common.wait import polls
 from . import lease, losses, marks, pods
-from .cordon import MIGRATION, cordon, disown, uncordon
-from .drain import drain, wait_until_ready
+from .cordon import CORDONED, IN, MAINTENANCE, OUT, cordon_change
+from .drain import drain, restart_daemon_pods, wait_for_operands_to_leave, wait_until_ready
 from .kubectl import Kubectl, Object
-from .relabel import patch_nodes
-from .upgrade_marks import end_upgrade, has_upgrades_cordon
-
-_POLL_SECONDS = 0.5
+from .relabel import NodePatch, patch_node
+from .upgrade_marks import end_upgrade, has_upgrade_marks, has_upgrades_cordon
 
 
-def pass_checkpoint(kubectl: Kubectl, options: Mapping[str, Any]) -> dict[str, Any]:
-    """The record comes first, so that it never says less than what has happened."""
-    name, service = options["node"], options["service"]
-    lease.renew(kubectl, lease.Wish(options["job"], [name], options["seconds"], options["max_unavailable"]))
-    node = kubectl.get("node", name, "--show-managed-fields")
-    times = _times(node, service)
-    record = options["record"] and {**options["record"], **times}
-    takes_cordon = options["operators_upgrade"] == "undo" and has_upgrades_cordon(node)
-    if record and (takes_cordon or _is_to_be_uncordoned(node)):
-        record["cordoned"], service = False, "in" if service == "cordoned" else service
-    _mark(kubectl, node, record, options["labels"], tainted=options["tainted"])
-    if options["operators_upgrade"]:
-        end_upgrade(kubectl, node, take_cordon=takes_cordon)
-    recordoned = False
-    if service == "out" and not node["spec"].get("unschedulable"):
-        recordoned = cordon(kubectl, name, MIGRATION, None, check_mode=False) and marks.is_out_of_service(
-            node["metadata"].get("annotations", {})
-        )
-    elif service == "in":
-        uncordon(kubectl, name, MIGRATION, check_mode=False)
-    elif service == "cordoned":
-        cordon(kubectl, name, MIGRATION, None, check_mode=False)
-        disown(kubectl, name, MIGRATION)
-    post_event(kubectl, name, "Normal", **options["event"])
-    skipped_for = _late_jobs(kubectl, name, options["drain"])
-    waited = 0 if skipped_for else _clear(kubectl, node, options)
-    return {"changed": True, "times": times, "recordoned": recordoned, "waited": waited, "skipped_for": skipped_for}
+@dataclass(frozen=True)
+class Event:
+    reason: str
+    message: str
+    kind: str = "Normal"
 
 
-def leave(kubectl: Kubectl, options: Mapping[str, Any]) -> dict[str, Any]:
-    """Give up the claim, and return the record as it is left."""
-    name = options["node"]
-    if options["event"]:
-        post_event(kubectl, name, "Warning", **options["event"])
+@dataclass(frozen=True)
+class Drain:
+    rules: losses.DrainRules
+    timeout: int
+    # Whether the Node was drained before.
+    again: bool = False
+    # Whether pods that must finish end it in good time, instead of failing it.
+    may_skip: bool = False
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """A Node as one step needs it."""
+
+    node: str
+    # As in `cordon`. None leaves the cordon as it is, and so for the taint.
+    service: str | None = None
+    purpose: str = MAINTENANCE
+    tainted: bool | None = None
+    labels: dict[str, str | None] = field(default_factory=dict)
+    # Whether the operation has a record on the Node. A `record` of None then removes it.
+    keeps_record: bool = False
+    record: Object | None = None
+    # `forget` or `undo` an upgrade that the operator has begun.
+    operators_upgrade: str | None = None
+    drain: Drain | None = None
+    # Whether a Node that is down is expected.
+    rescuing: bool = False
+    without_operands: bool = False
+    # DaemonSets' pods, by their own name or their DaemonSet's.
+    restart_pods: list[str] = field(default_factory=list)
+    # Wait until the Node is Ready: in this boot, in any but that one, and with a Ready pod of these DaemonSets.
+    boot_id: str | None = None
+    old_boot_id: str | None = None
+    daemon_sets: list[str] = field(default_factory=list)
+    timeout: int = 600
+
+
+@dataclass(frozen=True)
+class Passed:
+    changed: bool = False
+    was_cordoned: bool = False
+    # When the Node left service and when it returned, as its record has it.
+    since: float | None = None
+    until: float | None = None
+    waited: float = 0
+    # The pods for which nothing was evicted.
+    skipped_for: list[str] = field(default_factory=list)
+
+
+def pass_checkpoint(kubectl: Kubectl, wanted: Checkpoint, slot: lease.Wish | None, event: Event | None) -> Passed:
+    if slot:
+        lease.renew(kubectl, slot)
+    node, changed = patch_node(kubectl, wanted.node, lambda found: _patch(wanted, found))
+    times = _times(node, wanted.service)
+    if _ends_upgrade(wanted, node):
+        end_upgrade(kubectl, node, take_cordon=_takes_cordon(wanted, node))
+        changed = patch_node(kubectl, wanted.node, lambda found: _patch(wanted, found))[1] or changed
+    if event:
+        post_event(kubectl, wanted.node, event)
+    started, skipped_for = time.monotonic(), _late_jobs(kubectl, wanted)
+    has_waited = not skipped_for and _settle_pods(kubectl, node, wanted)
+    waited = time.monotonic() - started if has_waited else 0
+    was_cordoned = bool(node["spec"].get("unschedulable"))
+    return Passed(changed or has_waited, was_cordoned, times["since"], times["until"], waited, skipped_for)
+
+
+def leave(kubectl: Kubectl, name: str, event: Event | None) -> Object:
+    """Returns the Node as it is left."""
+    if event:
+        post_event(kubectl, name, event)
     # Test pods of a job that was killed.
     sweep = (f"--selector={pods.TRIAL_LABEL}", f"--field-selector=spec.nodeName={name},status.phase!=Running")
     kubectl.attempt("delete", "pods", "--all-namespaces", "--wait=false", *sweep)
-    stored = kubectl.get("node", name)["metadata"].get("annotations", {}).get(marks.RECORD)
-    lease.release(kubectl, options["job"], [name])
-    return {"changed": False, "stored": stored}
+    return kubectl.get("node", name)
 
 
-def post_event(kubectl: Kubectl, node: str, kind: str, reason: str, message: str) -> None:
+def post_event(kubectl: Kubectl, node: str, event: Event) -> None:
     now = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
-    event = {
+    manifest = {
         "apiVersion": "v1",
         "kind": "Event",
         "metadata": {"name": f"{node[:200]}.{time.time_ns():x}", "namespace": "default"},
         # `kubectl describe node` looks for the name in the UID's place, where the kubelet puts it.
         "involvedObject": {"apiVersion": "v1", "kind": "Node", "name": node, "uid": node},
         "source": {"component": "gpufleet"},
-        "type": kind,
-        "reason": reason,
-        "message": message[:1024],
+        "type": event.kind,
+        "reason": event.reason,
+        "message": event.message[:1024],
         "firstTimestamp": now,
         "lastTimestamp": now,
         "count": 1,
     }
     with contextlib.suppress(Refusal):  # An Event is not worth a stranded node.
-        kubectl.send([event], "create", "--validate=false")
+        kubectl.send([manifest], "create", "--validate=false")
 
 
-def _times(node: Object, service: str) -> Object:
+def _patch(wanted: Checkpoint, node: Object) -> NodePatch:
+    """One patch: the record never says less than what has happened, and the operator never sees half of the labels."""
+    service, record = wanted.service, wanted.record and {**wanted.record, **_times(node, wanted.service)}
+    if record and (_takes_cordon(wanted, node) or _is_to_be_uncordoned(node)):
+        record["cordoned"], service = False, IN if service == CORDONED else service
+    # Whose the cordon is shows only once the operator's upgrade is ended.
+    cordoned, annotations = cordon_change(node, None if _ends_upgrade(wanted, node) else service, wanted.purpose)
+    return NodePatch(
+        labels=wanted.labels,
+        annotations={**annotations, **({marks.RECORD: record and json.dumps(record)} if wanted.keeps_record else {})},
+        add_taints=[marks.TAINT] if wanted.tainted else [],
+        remove_taints=[marks.TAINT] if wanted.tainted is False else [],
+        cordoned=cordoned,
+    )
+
+
+def _ends_upgrade(wanted: Checkpoint, node: Object) -> bool:
+    return wanted.operators_upgrade is not None and has_upgrade_marks(node)
+
+
+def _takes_cordon(wanted: Checkpoint, node: Object) -> bool:
+    return wanted.operators_upgrade == "undo" and has_upgrades_cordon(node)
+
+
+def _times(node: Object, service: str | None) -> Object:
     """Only the Node knows when it left service, which an earlier job may have done."""
     annotations, now = node["metadata"].get("annotations", {}), round(time.time(), 1)
-    stored = json.loads(annotations[marks.RECORD]) if marks.is_unfinished(annotations) else {}
+    stored = (
+        json.loads(annotations[marks.RECORD]) if marks.step_of(annotations) not in (None, "done", "unknown") else {}
+    )
     since, until = stored.get("since"), stored.get("until")
-    if service == "out":
+    if service == OUT:
         since, until = now if until else since or now, None
-    elif service in ("in", "cordoned"):
-        until = since and now
-    return {"since": since, "until": until}
+    elif service in (IN, CORDONED):
+        until = now
+    return {"since": since, "until": since and until}
 
 
 def _is_to_be_uncordoned(node: Object) -> bool:
@@ -101,57 +164,22 @@ def _is_to_be_uncordoned(node: Object) -> bool:
     return marks.is_out_of_service(annotations) and json.loads(annotations[marks.RECORD]).get("cordoned") is False
 
 
-def _mark(kubectl: Kubectl, node: Object, record: Object | None, labels: Object, *, tainted: bool) -> None:
-    """One patch: the operator must never see half of the labels."""
-    has_taint = any(taint["key"] == marks.TAINT["key"] for taint in node["spec"].get("taints", []))
-    change = {
-        "labels": labels,
-        "annotations": {marks.RECORD: record and json.dumps(record)},
-        "add_taints": [marks.TAINT] if tainted and not has_taint else [],
-        "remove_taints": [marks.TAINT] if has_taint and not tainted else [],
-    }
-    patch_nodes(kubectl, {node["metadata"]["name"]: change})
-
-
-def _late_jobs(kubectl: Kubectl, name: str, wish: Object | None) -> list[str]:
-    """Those that have landed since the plan, while the packages were being saved."""
-    if not wish or wish["again"]:
+def _late_jobs(kubectl: Kubectl, wanted: Checkpoint) -> list[str]:
+    """Those that have landed since the last look."""
+    if wanted.drain is None or not wanted.drain.may_skip:
         return []
-    return losses.awaited(kubectl.pods_on(name), losses.DrainRules(**wish["rules"]))
+    return losses.awaited(kubectl.pods_on(wanted.node), wanted.drain.rules)
 
 
-def _clear(kubectl: Kubectl, node: Object, options: Mapping[str, Any]) -> float:
-    """Returns the seconds spent waiting for pods. A look that finds nothing to wait for is not counted."""
-    name, timeout, started, waited = node["metadata"]["name"], options["timeout"], time.monotonic(), False
-    is_down = options["rescuing"] and not pods.is_ready(node)
-    if wish := options["drain"]:
-        rules = losses.DrainRules(**wish["rules"])
-        waited = bool(
-            drain(kubectl, name, rules, wish["timeout"], check_mode=False, again=wish["again"], node_is_down=is_down)
-        )
-    if options["without_operands"]:
-        waited = _wait_for_operands_to_leave(kubectl, name, timeout, node_is_down=is_down) or waited
-    if options["daemon_sets"]:
-        wait_until_ready(kubectl, name, None, options["daemon_sets"], timeout)
-    return time.monotonic() - started if waited else 0
-
-
-def _wait_for_operands_to_leave(kubectl: Kubectl, name: str, timeout: int, *, node_is_down: bool) -> bool:
-    """A drain passes DaemonSets by. The toolkit's pod undoes its runtime config as it leaves."""
-    leaving = {
-        pods.name_of(daemon_set)
-        for daemon_set in kubectl.items("daemonsets", "--all-namespaces")
-        if marks.follows_labels(daemon_set["spec"]["template"]["spec"].get("nodeSelector", {}))
-    }
-    for waited in polls(timeout, _POLL_SECONDS):
-        left = [
-            pod
-            for pod in kubectl.pods_on(name)
-            if pods.daemon_set_of(pod) in leaving and not (node_is_down and pods.is_terminating(pod))
-        ]
-        if not left:
-            return waited > 0
-    raise codes.OPERANDS_STUCK.refusal(
-        f"After {timeout} s, {pods.names_of(left)} is still on Node {name}.",
-        "Read `kubectl describe pod` for it, and the kubelet's log.",
-    )
+def _settle_pods(kubectl: Kubectl, node: Object, wanted: Checkpoint) -> bool:
+    """Returns whether there was anything to wait for."""
+    name, is_down, waited = wanted.node, wanted.rescuing and not pods.is_ready(node), False
+    if wish := wanted.drain:
+        waited = bool(drain(kubectl, name, wish.rules, wish.timeout, again=wish.again, node_is_down=is_down))
+    if wanted.without_operands:
+        waited = wait_for_operands_to_leave(kubectl, name, wanted.timeout, node_is_down=is_down) or waited
+    if wanted.restart_pods:
+        waited = bool(restart_daemon_pods(kubectl, name, wanted.restart_pods)) or waited
+    if wanted.boot_id or wanted.old_boot_id or wanted.daemon_sets:
+        wait_until_ready(kubectl, name, wanted.boot_id, wanted.daemon_sets, wanted.timeout, wanted.old_boot_id)
+    return waited

@@ -1,22 +1,24 @@
-"""Cordon a Node, and take back only a cordon of our own."""
+"""Cordon a Node and keep autoscalers off it, and take back only what is ours."""
 
 from __future__ import annotations
 
 import json
-from typing import Any
 
-from .._common.codes import cluster as codes
 from .._common.records import read_record
 from .._common.value_tree import get
-from .kubectl import Kubectl, Object, last_line
+from .kubectl import Kubectl, Object
 
 ANNOTATION = "gpufleet.nvidia/cordon"
+AUTOSCALERS = "gpufleet.nvidia/autoscalers"
 FORMAT_VERSION = 1
 FIELD_MANAGER = "gpufleet"
-# A cordon that the user asked for. It outlasts other runs, until the user takes it back.
-REQUESTED = "requested"
-MIGRATION = "migration"
-_CONFLICT_ATTEMPTS = 5
+# Why a Node is cordoned. A cordon that the user has requested outlasts other runs, until the user takes it back.
+MAINTENANCE, MIGRATION, REQUESTED = "maintenance", "migration", "requested"
+# What is wanted of a Node. The last leaves it cordoned, as somebody else had it.
+OUT, IN, CORDONED = "out", "in", "cordoned"
+# An autoscaler removes an empty node, cordoned or not.
+_OPT_OUTS = ("cluster-autoscaler.kubernetes.io/scale-down-disabled", "karpenter.sh/do-not-disrupt")
+Annotations = dict[str, "str | None"]
 
 
 def our_purpose(node: Object) -> str | None:
@@ -43,34 +45,17 @@ def setters_of(item: Object, *path: str) -> list[str]:
     return [entry["manager"] for entry in entries if name in get(entry, ".".join(("fieldsV1", *parents)), {})]
 
 
-def cordon(kubectl: Kubectl, name: str, purpose: str, max_unavailable: int | None, *, check_mode: bool) -> bool:
-    for _ in range(_CONFLICT_ATTEMPTS):
-        node = _read(kubectl, name)
-        ours = our_purpose(node)
-        if node["spec"].get("unschedulable") and (purpose != REQUESTED or ours in (None, REQUESTED)):
-            return False
-        if ours is None and max_unavailable:
-            _refuse_beyond(kubectl, max_unavailable)
-        if check_mode or _patch(kubectl, node, _record(purpose)):
-            return True
-    raise codes.CLUSTER_UNREACHABLE.refusal(f"Node {name} kept changing while it was being cordoned.", "Run again.")
-
-
-def uncordon(kubectl: Kubectl, name: str, purpose: str, *, check_mode: bool) -> bool:
-    for _ in range(_CONFLICT_ATTEMPTS):
-        node = _read(kubectl, name)
-        ours = our_purpose(node)
-        if ours is None or purpose not in (ours, REQUESTED):
-            return False
-        if check_mode or _patch(kubectl, node, None):
-            return True
-    raise codes.CLUSTER_UNREACHABLE.refusal(f"Node {name} kept changing while it was being uncordoned.", "Run again.")
-
-
-def disown(kubectl: Kubectl, name: str, purpose: str) -> None:
-    """Leave the cordon, but as somebody else's."""
-    if our_purpose(_read(kubectl, name)) == purpose:
-        kubectl.run("annotate", "node", name, f"{ANNOTATION}-")
+def cordon_change(node: Object, service: str | None, purpose: str) -> tuple[bool, Annotations]:
+    """Whether the Node is to be cordoned, and the annotations that go with that."""
+    is_cordoned, ours = bool(node["spec"].get("unschedulable")), our_purpose(node)
+    if service is None:
+        return is_cordoned, {}
+    if service == OUT:
+        is_new = not is_cordoned or (purpose == REQUESTED and ours is not None)
+        return True, {**({ANNOTATION: _record(purpose)} if is_new else {}), **_keep_autoscalers_off(node)}
+    if ours is not None and purpose not in (ours, REQUESTED):
+        return True, {}
+    return service == CORDONED or (is_cordoned and ours is None), {ANNOTATION: None, **_let_autoscalers_back(node)}
 
 
 def take_over(kubectl: Kubectl, name: str, purpose: str) -> None:
@@ -84,32 +69,22 @@ def _record(purpose: str) -> str:
     return json.dumps({"version": FORMAT_VERSION, "purpose": purpose})
 
 
-def _read(kubectl: Kubectl, name: str) -> Object:
-    return kubectl.get("node", name, "--show-managed-fields")
+def _keep_autoscalers_off(node: Object) -> Annotations:
+    present = node["metadata"].get("annotations", {})
+    replaced = {key: present.get(key) for key in _OPT_OUTS if present.get(key) != "true"}
+    if not replaced:
+        return {}
+    record = {"version": FORMAT_VERSION, "replaced": {**_replaced(node), **replaced}}
+    return {**dict.fromkeys(replaced, "true"), AUTOSCALERS: json.dumps(record)}
 
 
-def _refuse_beyond(kubectl: Kubectl, max_unavailable: int) -> None:
-    cordoned = kubectl.items("nodes", "--field-selector=spec.unschedulable=true", "--show-managed-fields")
-    out = [node["metadata"]["name"] for node in cordoned if our_purpose(node)]
-    if len(out) >= max_unavailable:
-        raise codes.TOO_MANY_UNAVAILABLE.refusal(
-            f"gpufleet_max_unavailable is {max_unavailable}, and {', '.join(out)} is still out of service.",
-            "Finish that node first: run the same playbook on it, or node_maintenance with state in_service.",
-        )
+def _let_autoscalers_back(node: Object) -> Annotations:
+    present = node["metadata"].get("annotations", {})
+    return {**{key: old for key, old in _replaced(node).items() if present.get(key) == "true"}, AUTOSCALERS: None}
 
 
-def _patch(kubectl: Kubectl, node: Object, record: str | None) -> bool:
-    """Set the cordon and its record together. False if the Node changed since it was read."""
-    patch: dict[str, Any] = {
-        "metadata": {"resourceVersion": node["metadata"]["resourceVersion"], "annotations": {ANNOTATION: record}},
-        "spec": {"unschedulable": True if record else None},
-    }
-    name = node["metadata"]["name"]
-    patched = kubectl.attempt(
-        "patch", "node", name, "--type=merge", f"--field-manager={FIELD_MANAGER}", "-p", json.dumps(patch)
-    )
-    if patched.ok or "Conflict" in patched.stderr:
-        return patched.ok
-    raise codes.CLUSTER_UNREACHABLE.refusal(
-        f"Node {name} cannot be patched: {last_line(patched)}", "The account needs the right to patch nodes."
-    )
+def _replaced(node: Object) -> Annotations:
+    """The opt-outs that we set, each with the value that it had."""
+    text, name = node["metadata"].get("annotations", {}).get(AUTOSCALERS), node["metadata"]["name"]
+    place = f"Annotation {AUTOSCALERS} of Node {name}"
+    return dict(read_record(text, FORMAT_VERSION, ("replaced",), place)["replaced"]) if text else {}

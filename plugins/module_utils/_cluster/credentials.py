@@ -13,6 +13,15 @@ from ansible.module_utils.parsing.convert_bool import BOOLEANS_FALSE
 
 from .._common.temporary import needing_room
 
+_WRITTEN: list[str] = []
+
+
+@atexit.register
+def forget() -> None:
+    """For the controller's workers to call, which end without running exit handlers."""
+    while _WRITTEN:
+        os.unlink(_WRITTEN.pop())
+
 
 def connection(kubeconfig: str | None, context: str | None) -> tuple[str | None, str | None]:
     """The kubeconfig and context to use. The collection's own variables come first."""
@@ -22,7 +31,7 @@ def connection(kubeconfig: str | None, context: str | None) -> tuple[str | None,
         return os.environ.get("K8S_AUTH_KUBECONFIG"), os.environ.get("K8S_AUTH_CONTEXT")
     # A file that only we can read keeps the token off the command line.
     descriptor, path = tempfile.mkstemp(suffix=".json")
-    atexit.register(os.unlink, path)
+    _WRITTEN.append(path)
     with needing_room("a kubeconfig"), os.fdopen(descriptor, "w") as file:
         json.dump(kubeconfig_of(os.environ), file)
     return path, None

@@ -8,9 +8,10 @@ from collections import Counter
 from collections.abc import Sequence
 
 from .._common.codes import cluster as codes
+from .._common.codes.migration import OPERANDS_STUCK
 from .._common.findings import Refusal
-from .._common.wait import polls
-from . import losses, pods, returning
+from .._common.wait import pause, polls
+from . import losses, marks, pods, returning
 from .kubectl import Kubectl, Object, last_line
 
 _POLL_SECONDS = 1
@@ -24,7 +25,6 @@ def drain(
     rules: losses.DrainRules,
     timeout: int,
     *,
-    check_mode: bool,
     again: bool = False,
     node_is_down: bool = False,
 ) -> list[str]:
@@ -58,8 +58,6 @@ def drain(
         rounds.update(set(map(returning.owner_of, arrivals)))
         seen.update(dict.fromkeys(map(pods.name_of, remaining)))
         seconds = math.ceil(deadline - time.monotonic())
-        if check_mode:
-            break
         if seconds <= 0:
             raise _blocked(kubectl, remaining, timeout, complaint)
         drained = kubectl.attempt(
@@ -71,10 +69,10 @@ def drain(
         )
         if not drained.ok:
             complaint = last_line(drained)
-            time.sleep(_POLL_SECONDS)
-        watch_until = time.monotonic() + (_RETURN_SECONDS if returning.may_return(remaining) else 0)
-        while not (remaining := to_evict(kubectl.pods_on(node))) and time.monotonic() < watch_until:
-            time.sleep(_POLL_SECONDS)
+            pause(_POLL_SECONDS)
+        for _ in polls(_RETURN_SECONDS if returning.may_return(remaining) else 0, _POLL_SECONDS):
+            if remaining := to_evict(kubectl.pods_on(node)):
+                break
     return list(seen)
 
 
@@ -99,20 +97,49 @@ def restart_daemon_pods(kubectl: Kubectl, node: str, names: Sequence[str]) -> li
     return list(map(pods.name_of, doomed))
 
 
+def wait_for_operands_to_leave(kubectl: Kubectl, name: str, timeout: int, *, node_is_down: bool) -> bool:
+    """A drain passes DaemonSets by. The toolkit's pod undoes its runtime config as it leaves."""
+    leaving = {
+        pods.name_of(daemon_set)
+        for daemon_set in kubectl.items("daemonsets", "--all-namespaces")
+        if marks.follows_labels(daemon_set["spec"]["template"]["spec"].get("nodeSelector", {}))
+    }
+    for waited in polls(timeout, _POLL_SECONDS / 2):
+        left = [
+            pod
+            for pod in kubectl.pods_on(name)
+            if pods.daemon_set_of(pod) in leaving and not (node_is_down and pods.is_terminating(pod))
+        ]
+        if not left:
+            return waited > 0
+    raise OPERANDS_STUCK.refusal(
+        f"After {timeout} s, {pods.names_of(left)} is still on Node {name}.",
+        "Read `kubectl describe pod` for it, and the kubelet's log.",
+    )
+
+
 def wait_until_ready(
-    kubectl: Kubectl, node: str, boot_id: str | None, daemon_sets: Sequence[str], timeout: int
+    kubectl: Kubectl,
+    node: str,
+    boot_id: str | None,
+    daemon_sets: Sequence[str],
+    timeout: int,
+    old_boot_id: str | None = None,
 ) -> None:
     for _ in polls(timeout, _POLL_SECONDS):
-        if not (obstacle := _obstacle(kubectl, node, boot_id, daemon_sets)):
+        if not (obstacle := _obstacle(kubectl, node, (boot_id, old_boot_id), daemon_sets)):
             return
     raise codes.NODE_NOT_READY.refusal(f"After {timeout} s, {obstacle}", f"Read `kubectl describe node {node}`.")
 
 
-def _obstacle(kubectl: Kubectl, name: str, boot_id: str | None, daemon_sets: Sequence[str]) -> str | None:
+def _obstacle(
+    kubectl: Kubectl, name: str, boots: tuple[str | None, str | None], daemon_sets: Sequence[str]
+) -> str | None:
     try:
         node = kubectl.get("node", name)
         # Ready lingers for a while after the kubelet has gone; the boot ID shows who said it.
-        if boot_id not in (None, node["status"]["nodeInfo"]["bootID"]):
+        (wanted, old), reported = boots, node["status"]["nodeInfo"]["bootID"]
+        if wanted not in (None, reported) or reported == old:
             return f"the kubelet of Node {name} has not reported since the reboot."
         if not pods.is_ready(node):
             return f"Node {name} is not Ready."

@@ -12,8 +12,6 @@ from .budgets import Budgets, budget_finding
 from .kubectl import Kubectl, Object
 from .outlines import outlines_by_node
 
-_TAINTS = (placement.CORDON, marks.TAINT)
-
 
 @dataclass(frozen=True)
 class Needs:
@@ -27,6 +25,8 @@ class Needs:
     # Whether the run's plan has already accepted these Nodes.
     is_rechecked: bool = False
     test_namespace: str | None = None
+    # Whether the Nodes get our taint besides the cordon.
+    tainted: bool = True
 
 
 @dataclass(frozen=True)
@@ -43,6 +43,12 @@ class Outlook:
     # The pods for which the Node is skipped, and those whose emptyDir data may not be deleted.
     awaited: list[str] = field(default_factory=list)
     with_data: list[str] = field(default_factory=list)
+    # The pods that the cordoned Node waits for.
+    waits_for: list[str] = field(default_factory=list)
+    # Whether a drain would evict a GPU pod.
+    is_busy: bool = False
+    # The GPU stack's DaemonSets with a Ready pod.
+    operands: list[str] = field(default_factory=list)
 
 
 def outlooks(kubectl: Kubectl, nodes: Mapping[str, losses.DrainRules], needs: Needs) -> dict[str, Outlook]:
@@ -51,18 +57,23 @@ def outlooks(kubectl: Kubectl, nodes: Mapping[str, losses.DrainRules], needs: Ne
     by_node = outlines_by_node(listed)
     present = {name: by_node[name] for name in nodes}
     roles, unchecked = _roles(kubectl, needs)
-    needed = essentials.essentials_on(kubectl, present, roles, _TAINTS, needs.new_operator)
+    taints = (placement.CORDON, marks.TAINT) if needs.tainted else (placement.CORDON,)
+    needed = essentials.essentials_on(kubectl, present, roles, taints, needs.new_operator)
     found, told = {}, set[str]()
-    for name, here in present.items():
+    for name, listed_here in present.items():
+        rules = nodes[name]
+        waits_for = losses.unfinished(listed_here, rules) if rules.waits else []
+        # These will have ended before the drain, or there will be none.
+        here = [pod for pod in listed_here if rules.evict_jobs or pods.name_of(pod) not in waits_for]
         held = [budget_finding(pod, budgets, is_rechecked=needs.is_rechecked) for pod in pods.evictable(here)]
         findings = [
-            *losses.unmanaged_findings(here, nodes[name]),
+            *losses.unmanaged_findings(here, rules),
             *filter(None, held),
-            *(each.finding(name, _TAINTS) for each in needed[name] if each.is_lost_without([name])),
-            *map(returning.warning, returning.may_return(here, _TAINTS)),
+            *(each.finding(name, taints) for each in needed[name] if each.is_lost_without([name])),
+            *map(returning.warning, returning.may_return(here, taints)),
             *unchecked,
         ]
-        others = (pod for pod in here if not marks.follows_labels(pod["spec"].get("nodeSelector", {})))
+        others = (pod for pod in here if not _is_operand(pod))
         found[name] = Outlook(
             evictions=losses.eviction_lines(here),
             objections=[each for each in findings if each.severity == "error"],
@@ -70,11 +81,18 @@ def outlooks(kubectl: Kubectl, nodes: Mapping[str, losses.DrainRules], needs: Ne
             warnings=[each for each in findings if each.severity != "error"],
             refuges=[each.refuges for each in needed[name] if each.role.name not in told],
             kept_gpus=_kept_gpus(here),
-            awaited=losses.awaited(here, nodes[name]),
-            with_data=losses.with_data_to_keep(here, nodes[name]),
+            awaited=losses.awaited(here, rules),
+            with_data=losses.with_data_to_keep(here, rules),
+            waits_for=waits_for,
+            is_busy=any(map(pods.uses_gpus, pods.evictable(listed_here))),
+            operands=pods.ready_daemon_sets(pod for pod in here if _is_operand(pod)),
         )
         told.update(each.role.name for each in needed[name])
     return found
+
+
+def _is_operand(pod: Object) -> bool:
+    return marks.follows_labels(pod["spec"].get("nodeSelector", {}))
 
 
 def _kept_gpus(here: list[Object]) -> dict[str, dict[str, int]]:

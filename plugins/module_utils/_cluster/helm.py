@@ -36,6 +36,27 @@ class Release:
     settings: dict[str, str] = field(default_factory=dict)
 
 
+@dataclass(frozen=True)
+class WantedRelease:
+    chart: list[str]
+    version: str
+    # As JSON.
+    values: str
+    timeout: int
+    # The options with which helm renders the chart for this cluster.
+    capabilities: list[str]
+    # Whether the values are merged into the installed ones, and the release stays whose it is.
+    add: bool = False
+
+
+@dataclass(frozen=True)
+class ReleaseChange:
+    changed: bool = False
+    diff: str = ""
+    # The top keys of the values that differ.
+    changed_keys: list[str] = field(default_factory=list)
+
+
 class Helm:
     def __init__(self, host: Host, name: str, namespace: str, kubeconfig: str | None, context: str | None) -> None:
         self._host, self._name = host, name
@@ -80,38 +101,26 @@ class Helm:
         """The chart's own values, as YAML."""
         return self._run("show", "values", *chart)
 
-    def ensure(
-        self,
-        chart: list[str],
-        version: str,
-        values: str,
-        timeout: int,
-        capabilities: list[str],
-        *,
-        add: bool,
-        check_mode: bool,
-    ) -> dict[str, Any]:
-        """Check mode renders the chart for a cluster with these `capabilities`, so that its own refusals come early,
-        and refuses fields that the upgrade could not take from another manager.
-
-        With `add`, the values are merged into the installed ones, and the release stays whose it is.
+    def ensure(self, asked: WantedRelease, *, check_mode: bool) -> ReleaseChange:
+        """Check mode renders the chart, so that its own refusals come early, and refuses fields that the upgrade
+        could not take from another manager.
         """
-        release = self.release()
-        wanted = {"chart version": version.lstrip("v"), "values": json.loads(values)}
+        release, add, timeout = self.release(), asked.add, asked.timeout
+        wanted = {"chart version": asked.version.lstrip("v"), "values": json.loads(asked.values)}
         present: dict[str, Any] = {}
         if release:
             installed = self.values()
             present = {"chart version": release.version.lstrip("v"), "values": installed}
             wanted["values"] = merge(installed, wanted["values"]) if add else wanted["values"]
         if present == wanted and release and (release.ours or add):
-            return {"changed": False}
+            return ReleaseChange()
         self._values = wanted["values"]
         with needing_room("the values"), tempfile.NamedTemporaryFile("w", suffix=".json") as file:
             json.dump(wanted["values"], file)
             file.flush()
-            arguments = [self._name, *chart, f"--values={file.name}"]
+            arguments = [self._name, *asked.chart, f"--values={file.name}"]
             if check_mode:
-                rendered = self._run("template", *arguments, "--no-hooks", *capabilities)
+                rendered = self._run("template", *arguments, "--no-hooks", *asked.capabilities)
                 if release:
                     self._refuse_conflicts(rendered, values_are_ours=release.ours or not add)
             else:
@@ -121,7 +130,7 @@ class Helm:
                 self._run("upgrade", *arguments, *options, f"--timeout={timeout}s", timeout=timeout + 120)
         before, after = present.get("values", {}), wanted["values"]
         keys = sorted(key for key in {*before, *after} if before.get(key) != after.get(key))
-        return {"changed": True, "diff": {"prepared": _diff(present, wanted)}, "changed_keys": keys}
+        return ReleaseChange(True, _diff(present, wanted), keys)
 
     def _refuse_conflicts(self, rendered: str, *, values_are_ours: bool) -> None:
         """Helm 3 patches only what its values change, and so does Helm 4 for a release that Helm 3 last wrote."""

@@ -18,7 +18,6 @@ from .listing import items_in
 
 Object = dict[str, Any]
 
-CONNECTION_OPTIONS = {"kubeconfig": {"type": "path"}, "context": {"type": "str"}}
 _TIMEOUT = 120
 # A kuberc file changes commands' defaults. With the suggested one, `delete` asks, deletes nothing and exits with 0.
 _ENVIRONMENT = {"KUBERC": "off"}

@@ -1,39 +1,43 @@
-"""The Lease in which jobs claim the Nodes that they disrupt. Every write is a compare-and-swap."""
+"""The Lease in which jobs take a slot for each Node that they disrupt. Every write is a compare-and-swap."""
 
 from __future__ import annotations
 
 import json
+import random
 import time
-from collections.abc import Callable, Collection, Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import asdict, dataclass, field, replace
 
 from .._common.codes import cluster as codes
 from .._common.findings import Refusal
 from .._common.records import read_record
-from . import marks
+from .._common.wait import pause
+from . import marks, quorum
 from .cordon import ANNOTATION as CORDON_ANNOTATION
 from .cordon import our_purpose
 from .kubectl import Kubectl, Object
 
 NAMESPACE, NAME = "kube-system", "gpufleet"
-ANNOTATION = "gpufleet.nvidia/claims"
+SLOTS, FAILURES = "gpufleet.nvidia/claims", "gpufleet.nvidia/failures"
 FORMAT_VERSION = 1
-# Claimed like a Node, by the job that changes the operator's values. It counts against no limit.
+# Taken like a Node's slot, by the job that changes the operator's values. It counts against no limit.
 RELEASE = "the Helm release"
 _CONFLICT_ATTEMPTS = 20
-# Until then an expired claim stays, so that a slow job can tell that nobody took its Node.
+# Until then an expired slot stays, so that a slow job can tell that nobody took its Node.
 _FORGOTTEN_AFTER = 86400
+# Spares a write at the next steps.
+_SLACK = 120
 
 
 @dataclass(frozen=True)
-class Claim:
+class Slot:
     job: str
     # Seconds since the epoch.
     made: int
     until: int
 
 
-Claims = dict[str, Claim]
+Slots = dict[str, Slot]
 
 
 @dataclass(frozen=True)
@@ -43,24 +47,56 @@ class Wish:
     seconds: int
     max_unavailable: int = 1
     # Jobs that are known to have ended.
-    ended: Collection[str] = ()
+    ended: Sequence[str] = ()
+    # Nodes that the plan found out of service although they are not cordoned.
+    uncordoned: Sequence[str] = ()
+    # Whether one of the names is a member of etcd.
+    guards_quorum: bool = False
+    # The slices of one AWX job share their failures under this name.
+    group: str | None = None
 
 
-def obstacles(claims: Claims, out_of_service: Collection[str], wish: Wish, now: float) -> Claims:
-    """The other jobs' claims to wait for. Refuses if no waiting would help.
+@dataclass(frozen=True)
+class Answer:
+    """Nothing is in the way once the slots are ours."""
+
+    in_the_way: dict[str, Slot] = field(default_factory=dict)
+    # Whether only the limit keeps the Nodes waiting, as it would any other.
+    is_full: bool = False
+    # Why etcd could not bear the loss.
+    quorum: str | None = None
+    # The group's Nodes that have failed.
+    failed: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class _State:
+    slots: Slots
+    # By group and Node, when it failed.
+    failures: dict[str, dict[str, int]]
+
+
+def obstacles(slots: Slots, out_of_service: Collection[str], wish: Wish, now: float, etcd: Mapping[str, str]) -> Answer:
+    """Refuses if no waiting would help. `etcd` is what is wrong with each member.
 
     A job gets all of its names or none, or two jobs with half a batch each would wait for each other.
     """
-    live = {name: claim for name, claim in claims.items() if claim.until > now}
-    theirs = {name: claim for name, claim in live.items() if claim.job != wish.job}
-    if taken := {name: claim for name, claim in theirs.items() if name in wish.names}:
-        return taken
+    live = {name: slot for name, slot in slots.items() if slot.until > now}
+    if taken := {name: slot for name, slot in live.items() if name in wish.names and slot.job != wish.job}:
+        return Answer(taken)
     wanted, out = set(wish.names) - {RELEASE}, {*out_of_service, *live} - {RELEASE}
+    peers = {name: trouble for name, trouble in etcd.items() if name not in wanted}
+    if busy := {name: slot for name, slot in live.items() if name in peers}:
+        return Answer(busy)
+    for name, trouble in peers.items():
+        # Two members that are both out must be able to come back.
+        if trouble or (name in out and not wanted <= out):
+            return Answer(quorum=f"etcd's member {name} {trouble or 'is out of service'}")
     if wanted <= out or len(wanted | out) <= wish.max_unavailable:
-        return {}
-    staying = out - theirs.keys()
+        return Answer()
+    staying = out - live.keys()
     if len(wanted | staying) <= wish.max_unavailable:
-        return {name: claim for name, claim in theirs.items() if name != RELEASE}
+        return Answer({name: slot for name, slot in live.items() if name in out - wanted}, is_full=True)
     raise codes.TOO_MANY_UNAVAILABLE.refusal(
         f"gpufleet_max_unavailable is {wish.max_unavailable}, and "
         f"{', '.join(sorted(staying - wanted or wanted))} is still out of service.",
@@ -69,83 +105,111 @@ def obstacles(claims: Claims, out_of_service: Collection[str], wish: Wish, now: 
     )
 
 
-def acquire(kubectl: Kubectl, wish: Wish, *, check_mode: bool) -> Claims:
-    """Empty once the names are ours; otherwise the claims in the way."""
-    in_the_way: Claims = {}
+def acquire(kubectl: Kubectl, wish: Wish, *, check_mode: bool) -> Answer:
+    answer = Answer()
 
-    def change(claims: Claims) -> Claims | None:
-        nonlocal in_the_way
-        claims = {name: claim for name, claim in claims.items() if claim.job not in wish.ended}
-        # Read after the Lease: a job cordons only under a claim, and gives that up only after the uncordon.
-        in_the_way = obstacles(claims, _out_of_service(kubectl), wish, time.time())
-        return None if in_the_way or check_mode else {**claims, **dict.fromkeys(wish.names, _claim(wish))}
+    def change(state: _State) -> _State:
+        nonlocal answer
+        slots = {name: slot for name, slot in state.slots.items() if slot.job not in wish.ended}
+        # Read after the Lease: a job cordons only with a slot, and gives that up only after the uncordon.
+        etcd = quorum.members(kubectl) if wish.guards_quorum else {}
+        answer = obstacles(slots, _out_of_service(kubectl, wish), wish, time.time(), etcd)
+        is_free, answer = answer == Answer(), replace(answer, failed=sorted(state.failures.get(wish.group or "", ())))
+        return replace(state, slots={**slots, **_taken(wish)}) if is_free and not check_mode else state
 
     _update(kubectl, change)
-    return in_the_way
+    return answer
 
 
 def renew(kubectl: Kubectl, wish: Wish) -> None:
-    def change(claims: Claims) -> Claims:
-        lost, now = [name for name in wish.names if name not in claims or claims[name].job != wish.job], time.time()
-        if not lost and any(claims[name].until <= now for name in wish.names):
-            lost = list(wish.names) if obstacles(claims, _out_of_service(kubectl), wish, now) else []
+    """Refuses if the slots are no longer ours."""
+
+    def change(state: _State) -> _State:
+        slots, now = state.slots, time.time()
+        lost = [name for name in wish.names if name not in slots or slots[name].job != wish.job]
+        if not lost and any(slots[name].until <= now for name in wish.names):
+            etcd = quorum.members(kubectl) if wish.guards_quorum else {}
+            lost = (
+                list(wish.names) if obstacles(slots, _out_of_service(kubectl, wish), wish, now, etcd).in_the_way else []
+            )
         if lost:
             raise codes.LOCK_LOST.refusal(
-                f"This job's claim on {', '.join(lost)} expired or was broken, and another job has its place.",
+                f"This job's lock on {', '.join(lost)} expired or was broken, and another job has its place.",
                 "Let that job end, then run again.",
             )
-        return {**claims, **dict.fromkeys(wish.names, _claim(wish))}
+        lasts = all(slots[name].until >= now + wish.seconds for name in wish.names)
+        return state if lasts else replace(state, slots={**slots, **_taken(wish)})
 
     _update(kubectl, change)
 
 
-def release(kubectl: Kubectl, job: str, names: Sequence[str]) -> None:
-    def change(claims: Claims) -> Claims | None:
-        kept = {name: claim for name, claim in claims.items() if claim.job != job or name not in names}
-        return None if kept == claims else kept
+def release(kubectl: Kubectl, wish: Wish, *, failed: bool) -> None:
+    def change(state: _State) -> _State:
+        kept = {name: slot for name, slot in state.slots.items() if slot.job != wish.job or name not in wish.names}
+        if not (failed and wish.group):
+            return replace(state, slots=kept)
+        ours = {**state.failures.get(wish.group, {}), **dict.fromkeys(wish.names, int(time.time()))}
+        return _State(kept, {**state.failures, wish.group: ours})
 
     _update(kubectl, change)
 
 
-def _claim(wish: Wish) -> Claim:
+def _taken(wish: Wish) -> Slots:
     now = int(time.time())
-    return Claim(wish.job, now, now + wish.seconds)
+    return dict.fromkeys(wish.names, Slot(wish.job, now, now + wish.seconds + _SLACK))
 
 
-def _out_of_service(kubectl: Kubectl) -> list[str]:
+def _out_of_service(kubectl: Kubectl, wish: Wish) -> list[str]:
+    if set(wish.names) <= {RELEASE}:
+        return []
+    scopes = ("spec.unschedulable=true", *(f"metadata.name={name}" for name in wish.uncordoned))
     return [
         node["metadata"]["name"]
-        for node in kubectl.each("nodes")
+        for fields in scopes
+        for node in kubectl.each("nodes", fields=fields)
         if our_purpose(node) or marks.is_out_of_service(node["metadata"].get("annotations", {}))
     ]
 
 
-def _update(kubectl: Kubectl, change: Callable[[Claims], Claims | None]) -> None:
+def _update(kubectl: Kubectl, change: Callable[[_State], _State]) -> None:
     for attempts_left in reversed(range(_CONFLICT_ATTEMPTS)):
         found = kubectl.find("lease", NAME, f"--namespace={NAMESPACE}")
         metadata = found["metadata"] if found else {"name": NAME, "namespace": NAMESPACE}
-        if (claims := change(_read(metadata))) is None:
+        before = _read(metadata)
+        if (after := change(before)) == before:
             return
         try:
-            kubectl.send([_lease(metadata, claims)], "replace" if found else "create", "--validate=false")
+            kubectl.send([_lease(metadata, after)], "replace" if found else "create", "--validate=false")
             return
         except Refusal as refusal:
             if not attempts_left or not any(word in str(refusal) for word in ("(Conflict)", "(AlreadyExists)")):
                 raise
+        # Or the same writers would collide again.
+        pause(random.uniform(0, 0.5))
 
 
-def _read(metadata: Object) -> Claims:
-    text = metadata.get("annotations", {}).get(ANNOTATION)
-    stored = read_record(text, FORMAT_VERSION, ("claims",), f"Lease {NAMESPACE}/{NAME}")["claims"] if text else {}
-    return {name: Claim(**claim) for name, claim in stored.items() if claim["until"] > time.time() - _FORGOTTEN_AFTER}
+def _read(metadata: Object) -> _State:
+    def stored(annotation: str, key: str) -> Object:
+        text = metadata.get("annotations", {}).get(annotation)
+        return dict(read_record(text, FORMAT_VERSION, (key,), f"Lease {NAMESPACE}/{NAME}")[key]) if text else {}
+
+    long_ago = time.time() - _FORGOTTEN_AFTER
+    return _State(
+        {name: Slot(**slot) for name, slot in stored(SLOTS, "claims").items() if slot["until"] > long_ago},
+        {group: nodes for group, nodes in stored(FAILURES, "groups").items() if max(nodes.values()) > long_ago},
+    )
 
 
-def _lease(metadata: Object, claims: Claims) -> Object:
-    record = {"version": FORMAT_VERSION, "claims": {name: asdict(claim) for name, claim in claims.items()}}
+def _lease(metadata: Object, state: _State) -> Object:
+    records = {
+        SLOTS: {"claims": {name: asdict(slot) for name, slot in state.slots.items()}},
+        FAILURES: {"groups": state.failures},
+    }
+    ours = {name: json.dumps({"version": FORMAT_VERSION, **record}) for name, record in records.items()}
     return {
         "apiVersion": "coordination.k8s.io/v1",
         "kind": "Lease",
-        "metadata": {**metadata, "annotations": {**metadata.get("annotations", {}), ANNOTATION: json.dumps(record)}},
+        "metadata": {**metadata, "annotations": {**metadata.get("annotations", {}), **ours}},
         # For people who run `kubectl get lease`.
-        "spec": {"holderIdentity": ", ".join(sorted({claim.job for claim in claims.values()}))},
+        "spec": {"holderIdentity": ", ".join(sorted({slot.job for slot in state.slots.values()}))},
     }

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
-from typing import NamedTuple
+from dataclasses import dataclass, replace
 
 from .._common.codes import cluster as codes
 from .._common.findings import Finding, Refusal
-from . import pods
+from . import placement, pods
 from .kubectl import Object
 
 _SAFE_TO_EVICT = "cluster-autoscaler.kubernetes.io/safe-to-evict"
@@ -17,10 +16,14 @@ _DO_NOT_DISRUPT = "karpenter.sh/do-not-disrupt"
 ANNOTATIONS = (_SAFE_TO_EVICT, _SAFE_VOLUMES, _DO_NOT_DISRUPT)
 
 
-class DrainRules(NamedTuple):
+@dataclass(frozen=True)
+class DrainRules:
     force: bool = False
     delete_emptydir_data: bool = False
     evict_jobs: bool = False
+    # A label selector for more pods that must finish, and whether a cordoned node waits for them.
+    wait_for: Object | None = None
+    waits: bool = False
 
 
 def must_finish(pod: Object) -> bool:
@@ -49,9 +52,18 @@ def _at_stake(present: Iterable[Object]) -> list[Object]:
     return [pod for pod in pods.evictable(present) if not pods.is_terminating(pod)]
 
 
+def unfinished(present: Iterable[Object], rules: DrainRules) -> list[str]:
+    """The pods whose work a drain would end."""
+    return [
+        pods.name_of(pod)
+        for pod in _at_stake(present)
+        if must_finish(pod) or (rules.wait_for and placement.matches(rules.wait_for, pod["metadata"].get("labels", {})))
+    ]
+
+
 def awaited(present: Iterable[Object], rules: DrainRules) -> list[str]:
-    """The pods for which the node is skipped."""
-    return [] if rules.evict_jobs else [pods.name_of(pod) for pod in _at_stake(present) if must_finish(pod)]
+    """Those of them that may not be evicted."""
+    return [] if rules.evict_jobs else unfinished(present, rules)
 
 
 def with_data_to_keep(present: Iterable[Object], rules: DrainRules) -> list[str]:
@@ -61,7 +73,7 @@ def with_data_to_keep(present: Iterable[Object], rules: DrainRules) -> list[str]
 def skip_finding(names: Sequence[str]) -> Finding:
     return codes.POD_MUST_FINISH.finding(
         f"The node is not drained, because that would end the work of pod {', '.join(names)}.",
-        "Run again when it has finished, or set node_maintenance_evict_jobs=true.",
+        "To wait for it, set node_maintenance_wait_timeout. To evict it, set node_maintenance_evict_jobs=true.",
     )
 
 

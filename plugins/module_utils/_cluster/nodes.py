@@ -6,7 +6,7 @@ import re
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
-from . import pods
+from . import pods, quorum
 from .kubectl import Object
 from .resources import is_gpu_resource
 from .workloads import FOR_VMS, workload_of
@@ -30,6 +30,7 @@ class KubeNode:
     cordoned: bool = False
     uid: str = ""
     addresses: list[str] = field(default_factory=list)
+    runs_etcd: bool = False
 
 
 def summarise_node(
@@ -61,6 +62,7 @@ def summarise_node(
         cordoned=bool(node.get("spec", {}).get("unschedulable")),
         uid=metadata.get("uid", ""),
         addresses=[each["address"] for each in status.get("addresses", [])],
+        runs_etcd=quorum.is_member(metadata.get("labels", {})),
     )
 
 

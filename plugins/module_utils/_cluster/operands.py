@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from .._common.value_tree import environment, get
 from . import pods
 from .hook_setup import HOOK_VARIABLE
-from .kubectl import Kubectl, Object
+from .kubectl import Object
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,7 @@ class Operand:
     needs_variable: bool | None = False
 
 
-def observe_operands(kubectl: Kubectl, namespace: str, events: dict[str, str]) -> list[Operand]:
+def summarise_operands(listed: Iterable[Object], events: dict[str, str]) -> list[Operand]:
     return [
         Operand(
             node=pod["spec"].get("nodeName", ""),
@@ -45,7 +46,7 @@ def observe_operands(kubectl: Kubectl, namespace: str, events: dict[str, str]) -
             cdi_hook=_cdi_hook(pod),
             needs_variable=_needs_variable(pod),
         )
-        for pod in kubectl.each("pods", namespace)
+        for pod in listed
         if (daemon_set := pods.daemon_set_of(pod)) and re.search("nvidia|gpu", daemon_set)
     ]
 

@@ -1,9 +1,11 @@
-"""Change Nodes' labels, annotations and taints, each Node in one patch."""
+"""Change Nodes' labels, annotations, taints and cordons, each Node in one patch."""
 
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
 
 from .._common.codes import cluster as codes
 from .cordon import FIELD_MANAGER
@@ -13,20 +15,40 @@ from .marks import STANDALONE
 _CONFLICT_ATTEMPTS = 5
 
 
-def patch_nodes(kubectl: Kubectl, changes: Mapping[str, Object]) -> None:
-    """A change has `labels`, where None removes, and perhaps `annotations`, `add_taints` and `remove_taints`."""
-    for name, change in changes.items():
-        for attempts_left in reversed(range(_CONFLICT_ATTEMPTS)):
-            patch = json.dumps(_patch(kubectl, name, change))
-            patched = kubectl.attempt(
-                "patch", "node", name, "--type=merge", f"--field-manager={FIELD_MANAGER}", "-p", patch
-            )
-            if patched.ok:
-                break
-            if not attempts_left or "Conflict" not in patched.stderr:
-                raise codes.CLUSTER_UNREACHABLE.refusal(
-                    f"Node {name} cannot be patched: {last_line(patched)}", "Run again."
-                )
+@dataclass(frozen=True)
+class NodePatch:
+    # None removes.
+    labels: dict[str, str | None] = field(default_factory=dict)
+    annotations: dict[str, str | None] = field(default_factory=dict)
+    add_taints: list[dict[str, str]] = field(default_factory=list)
+    remove_taints: list[dict[str, str]] = field(default_factory=list)
+    cordoned: bool | None = None
+
+
+def patch_nodes(kubectl: Kubectl, patches: Mapping[str, NodePatch]) -> None:
+    for name, patch in patches.items():
+        patch_node(kubectl, name, partial(_regardless, patch))
+
+
+def patch_node(kubectl: Kubectl, name: str, decide: Callable[[Object], NodePatch]) -> tuple[Object, bool]:
+    """Returns the Node that the patch was decided on, and whether it changed. Nobody else's change is overwritten."""
+    for attempts_left in reversed(range(_CONFLICT_ATTEMPTS)):
+        node = kubectl.get("node", name, "--show-managed-fields")
+        if (body := _body(node, decide(node))) is None:
+            return node, False
+        options = ("--type=merge", f"--field-manager={FIELD_MANAGER}", f"--patch={json.dumps(body)}")
+        patched = kubectl.attempt("patch", "node", name, *options)
+        if patched.ok:
+            return node, True
+        if not attempts_left or "Conflict" not in patched.stderr:
+            break
+    raise codes.CLUSTER_UNREACHABLE.refusal(
+        f"Node {name} cannot be patched: {last_line(patched)}", "The account needs the right to patch nodes."
+    )
+
+
+def _regardless(patch: NodePatch, _: Object) -> NodePatch:
+    return patch
 
 
 def confine(kubectl: Kubectl, daemon_sets: Sequence[str]) -> None:
@@ -37,15 +59,21 @@ def confine(kubectl: Kubectl, daemon_sets: Sequence[str]) -> None:
         kubectl.run("patch", "daemonset", name, *options, "-p", patch)
 
 
-def _patch(kubectl: Kubectl, name: str, change: Object) -> Object:
-    patch: Object = {"metadata": {"labels": change["labels"], "annotations": change.get("annotations", {})}}
-    replaced = [
-        (taint["key"], taint["effect"]) for key in ("add_taints", "remove_taints") for taint in change.get(key, [])
-    ]
-    if replaced:
-        # Taints are one list, so a patch must not overwrite another writer's change to it.
-        node = kubectl.get("node", name)
-        kept = [taint for taint in node["spec"].get("taints", []) if (taint["key"], taint["effect"]) not in replaced]
-        patch["metadata"]["resourceVersion"] = node["metadata"]["resourceVersion"]
-        patch["spec"] = {"taints": kept + change["add_taints"]}
-    return patch
+def _body(node: Object, patch: NodePatch) -> Object | None:
+    metadata = {
+        part: {key: value for key, value in wanted.items() if node["metadata"].get(part, {}).get(key) != value}
+        for part, wanted in (("labels", patch.labels), ("annotations", patch.annotations))
+    }
+    spec: Object = {}
+    present = node["spec"].get("taints", [])
+    replaced = [(taint["key"], taint["effect"]) for taint in (*patch.add_taints, *patch.remove_taints)]
+    taints = [taint for taint in present if (taint["key"], taint["effect"]) not in replaced] + patch.add_taints
+    if len(taints) != len(present) or any(taint not in present for taint in taints):
+        spec["taints"] = taints
+    if patch.cordoned not in (None, bool(node["spec"].get("unschedulable"))):
+        spec["unschedulable"] = patch.cordoned or None
+    if not (spec or any(metadata.values())):
+        return None
+    # Labels and annotations merge key by key, so they need not lose a race against the kubelet's status.
+    version = {"resourceVersion": node["metadata"]["resourceVersion"]} if spec else {}
+    return {"metadata": {**metadata, **version}, "spec": spec}

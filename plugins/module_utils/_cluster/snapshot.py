@@ -14,8 +14,8 @@ from .daemon_sets import DaemonSet, summarise_daemon_set
 from .discovery import discover
 from .kubectl import Kubectl, Object
 from .nodes import DRA_DRIVER, KubeNode, dra_devices_by_node, summarise_node
-from .operands import Operand, observe_operands
-from .pods import last_warnings, name_of
+from .operands import Operand, summarise_operands
+from .pods import is_ready, last_warnings, name_of
 from .policies import DriverObject, Policy, summarise_driver_object, summarise_policy
 from .recognition import COMPUTE_DOMAINS, DEVICE_PLUGIN, DRA, GFD, MPS, NFD, OPERATOR
 
@@ -31,6 +31,7 @@ __all__ = [
     "Cluster",
     "Component",
     "DaemonSet",
+    "Discovery",
     "DriverObject",
     "KubeNode",
     "Operand",
@@ -44,6 +45,15 @@ T = TypeVar("T")
 _POLICIES = ("clusterpolicies.nvidia.com", "gpuclusters.nvidia.com", "nvidiadrivers.nvidia.com")
 _DERIVED = "_derived"
 _SLICES = "resourceslices.resource.k8s.io"
+
+
+@dataclass(frozen=True)
+class Discovery:
+    """What stays the same from one poll to the next."""
+
+    version: str
+    resources: list[str]
+    api_versions: list[str]
 
 
 @dataclass(frozen=True)
@@ -102,19 +112,28 @@ def _operands_by_node(cluster: Cluster) -> dict[str, list[Operand]]:
     return found
 
 
-def observe_cluster(kubectl: Kubectl, ignored: Collection[str] = ()) -> Cluster:
-    """`ignored` are DaemonSets, as namespace/name, that the user knows to be no part of a GPU stack."""
-    version = json.loads(kubectl.run("version", "--output=json"))["serverVersion"]["gitVersion"]
-    resources, api_versions = discover(kubectl)
+def observe_cluster(
+    kubectl: Kubectl, ignored: Collection[str] = (), only: str | None = None, known: Discovery | None = None
+) -> Cluster:
+    """`ignored` are DaemonSets, as namespace/name, that the user knows to be no part of a GPU stack.
+
+    With `only`, no other Node is read, nor its pods, devices or events.
+    """
+    if known is None:
+        version = json.loads(kubectl.run("version", "--output=json"))["serverVersion"]["gitVersion"]
+        known = Discovery(version, *discover(kubectl))
+    version, resources, api_versions = known.version, known.resources, known.api_versions
     kinds = [
         "daemonsets",
         "deployments",
         "runtimeclasses",
-        *(k for k in (*_POLICIES, _SLICES) if k in resources),
+        *(k for k in (*_POLICIES, *([] if only else [_SLICES])) if k in resources),
     ]
     found: dict[str, list[Object]] = {}
     for item in kubectl.items(",".join(kinds), "--all-namespaces"):
         found.setdefault(item["kind"], []).append(item)
+    if only and _SLICES in resources:
+        found["ResourceSlice"] = kubectl.items(_SLICES, f"--field-selector=spec.nodeName={only}")
     daemon_sets = [
         item
         for item in found.get("DaemonSet", [])
@@ -128,7 +147,7 @@ def observe_cluster(kubectl: Kubectl, ignored: Collection[str] = ()) -> Cluster:
     policy = next(map(summarise_policy, found.get("ClusterPolicy", [])), None)
     drivers = found.get("NVIDIADriver", [])
     nodes, driver_objects = [], list(map(summarise_driver_object, drivers))
-    for node in kubectl.each("nodes"):
+    for node in kubectl.each("nodes", fields=only and f"metadata.name={only}"):
         name, labels = node["metadata"]["name"], node["metadata"].get("labels", {})
         nodes.append(
             summarise_node(node, devices.get(name, []), policy.default_workload if policy else None, selected_by)
@@ -137,7 +156,7 @@ def observe_cluster(kubectl: Kubectl, ignored: Collection[str] = ()) -> Cluster:
             if get(item, "spec.nodeSelector", {}).items() <= labels.items():
                 driver.nodes.append(name)
     namespaces = sorted({each.namespace for each in components if each.role != NFD})
-    warnings = last_warnings(event for name in namespaces for event in kubectl.each("events", name, "type=Warning"))
+    warnings, operands = _observe_pods(kubectl, namespaces, only)
     return Cluster(
         version=version,
         resources=resources,
@@ -150,12 +169,7 @@ def observe_cluster(kubectl: Kubectl, ignored: Collection[str] = ()) -> Cluster:
             item["metadata"]["name"]: item["metadata"].get("labels", {}).get("app.kubernetes.io/managed-by", "")
             for item in found.get("RuntimeClass", [])
         },
-        operands=[
-            operand
-            for namespace in namespaces
-            for operand in observe_operands(kubectl, namespace, warnings)
-            if operand.daemon_set not in bystanders
-        ],
+        operands=[operand for operand in operands if operand.daemon_set not in bystanders],
         daemon_sets=[summarise_daemon_set(item, warnings) for item in daemon_sets],
         driver_objects=driver_objects,
         compute_domains=[each for each in recognised if each.role == COMPUTE_DOMAINS],
@@ -163,3 +177,20 @@ def observe_cluster(kubectl: Kubectl, ignored: Collection[str] = ()) -> Cluster:
             (item["handler"] for item in found.get("RuntimeClass", []) if item["metadata"]["name"] == "nvidia"), None
         ),
     )
+
+
+def _observe_pods(kubectl: Kubectl, namespaces: list[str], only: str | None) -> tuple[dict[str, str], list[Operand]]:
+    """The last warning of each object, and the stacks' pods."""
+    if only is None:
+        warnings = last_warnings(event for name in namespaces for event in kubectl.each("events", name, "type=Warning"))
+        return warnings, summarise_operands(
+            (pod for name in namespaces for pod in kubectl.each("pods", name)), warnings
+        )
+    here = [pod for pod in kubectl.pods_on(only) if pod["metadata"]["namespace"] in namespaces]
+    unready = [pod["metadata"] for pod in here if not is_ready(pod) and pod["status"]["phase"] != "Succeeded"]
+    scopes = [(each["namespace"], f"involvedObject.uid={each['uid']}") for each in unready]
+    scopes += [(name, "involvedObject.kind=DaemonSet") for name in namespaces if unready or not here]
+    warnings = last_warnings(
+        event for name, fields in scopes for event in kubectl.each("events", name, f"type=Warning,{fields}")
+    )
+    return warnings, summarise_operands(here, warnings)

@@ -1,51 +1,13 @@
-"""Match hosts to Nodes and say what a drain would do, in a fixed number of list calls."""
+"""Match hosts to Nodes."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from typing import Any
 
 from .._common.codes import cluster as codes
 from .._common.codes import node as node_codes
-from .._common.findings import Finding, Refusal, tally
-from . import essentials, losses, placement, returning
-from .kubectl import Kubectl, Object
-from .outlines import outlines_by_node
-from .snapshot import KubeNode, summarise_node
-
-
-def survey(kubectl: Kubectl, hosts: Mapping[str, Object]) -> dict[str, Any]:
-    """One host's trouble does not stop the others. Data at stake does, since one answer serves all its pods."""
-    try:
-        nodes = [summarise_node(node, []) for node in kubectl.each("nodes")]
-        drains = any(wish["drain"] for wish in hosts.values())
-        pods_by_node = outlines_by_node(kubectl.each("pods") if drains else ())
-        present = {node.name: pods_by_node[node.name] for node in nodes}
-        roles = essentials.access_roles(kubectl)
-        needed = essentials.essentials_on(kubectl, present, roles, [placement.CORDON])
-    except Refusal as refusal:
-        return {"hosts": dict.fromkeys(hosts, refusal.as_result())}
-    results, by_id, at_stake = {}, NodesById(nodes), {}
-    for host, wish in hosts.items():
-        try:
-            node = by_id.match(wish["boot_id"], wish["machine_id"])
-            if wish["mig_at_risk"] and not operator_partitions(node):
-                raise Refusal(mig_loss(wish["mig_at_risk"]))
-            rules = losses.DrainRules(**wish["rules"])
-            here, essential = (present[node.name], needed[node.name]) if wish["drain"] else ([], [])
-            awaited = losses.awaited(here, rules)
-            if awaited and wish["may_skip"]:
-                line = f"Skip Node {node.name}, where pod {', '.join(awaited)} must finish"
-                results[host] = {"node": node.name, "findings": [], "lines": [line], "skipped_for": awaited}
-                continue
-            if not awaited and (names := losses.with_data_to_keep(here, rules)):
-                at_stake[node.name] = names
-            results[host] = _drain_plan(node.name, here, essential, rules)
-        except Refusal as refusal:
-            results[host] = refusal.as_result()
-    if at_stake:
-        return {**Refusal(losses.data_finding(at_stake)).as_result(), "failed": True, "hosts": results}
-    return {"hosts": results}
+from .._common.findings import Finding, tally
+from .nodes import KubeNode
 
 
 class NodesById:
@@ -93,13 +55,3 @@ def mig_loss(instances: Mapping[str, int]) -> Finding:
 def operator_partitions(node: KubeNode) -> bool:
     has_layout = node.labels.get("nvidia.com/mig.config", "all-disabled") != "all-disabled"
     return has_layout and node.labels.get("nvidia.com/gpu.deploy.mig-manager") == "true"
-
-
-def _drain_plan(
-    node: str, present: list[Object], needed: list[essentials.Essential], rules: losses.DrainRules
-) -> dict[str, Any]:
-    losses.refuse_losses(node, present, rules)
-    if stranded := [each.finding(node, [placement.CORDON]) for each in needed if each.is_lost_without([node])]:
-        raise Refusal(*stranded)
-    warnings = map(returning.warning, returning.may_return(present))
-    return {"node": node, "findings": [], "lines": [*losses.eviction_lines(present), *map(str, warnings)]}

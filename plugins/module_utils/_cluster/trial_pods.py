@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from functools import cache, partial
 
 from .._common.redact import redact
+from .._common.wait import pause
 from . import admission, pods, room
 from .kubectl import Kubectl, Object
 
@@ -71,7 +72,7 @@ def run_pods(kubectl: Kubectl, objects: Sequence[Object], selector: str, timeout
         recounted |= full
         outcomes.update({name: outcome for name, outcome in found.items() if name not in full | queued})
         if objects := _named(objects, full | queued):
-            time.sleep(_BUSY_SECONDS if full else _POLL_SECONDS)
+            pause(_BUSY_SECONDS if full else _POLL_SECONDS)
     return outcomes
 
 
@@ -175,7 +176,7 @@ def _await(kubectl: Kubectl, started: Sequence[Object], selector: str, timeout: 
             outcomes.update({name: outcome} if outcome else {})
         if all(pod["metadata"]["name"] in outcomes for pod in running):
             return outcomes
-        time.sleep(_POLL_SECONDS)
+        pause(_POLL_SECONDS)
 
 
 def _judge(pod: Object, ours: Sequence[str], trouble: str, waited: float, timeout: int) -> Outcome | None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from .cordon import MIGRATION, cordon_setters, setters_of, take_over
 from .kubectl import Kubectl, Object
-from .relabel import patch_nodes
+from .relabel import NodePatch, patch_nodes
 
 STATE = "nvidia.com/gpu-driver-upgrade-state"
 _WAS_CORDONED = "nvidia.com/gpu-driver-upgrade.node-initial-state.unschedulable"
@@ -19,6 +19,11 @@ _ANNOTATIONS = (
 _WITHOUT_CORDON = ("", "upgrade-required", "upgrade-done")
 
 
+def has_upgrade_marks(node: Object) -> bool:
+    metadata = node["metadata"]
+    return STATE in metadata.get("labels", {}) or not metadata.get("annotations", {}).keys().isdisjoint(_ANNOTATIONS)
+
+
 def has_upgrades_cordon(node: Object) -> bool:
     """The operator notes a cordon from before its upgrade. A later one shows only in who set the field."""
     metadata = node["metadata"]
@@ -30,11 +35,10 @@ def has_upgrades_cordon(node: Object) -> bool:
 
 def end_upgrade(kubectl: Kubectl, node: Object, *, take_cordon: bool) -> None:
     """The cordon comes first, since only the marks tell whose it is."""
-    metadata = node["metadata"]
+    name = node["metadata"]["name"]
     if take_cordon:
-        take_over(kubectl, metadata["name"], MIGRATION)
-    if STATE in metadata.get("labels", {}) or metadata.get("annotations", {}).keys() & set(_ANNOTATIONS):
-        patch_nodes(kubectl, {metadata["name"]: {"labels": {STATE: None}, "annotations": dict.fromkeys(_ANNOTATIONS)}})
+        take_over(kubectl, name, MIGRATION)
+    patch_nodes(kubectl, {name: NodePatch({STATE: None}, dict.fromkeys(_ANNOTATIONS))})
 
 
 def _programs(managers: list[str]) -> set[str]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -51,13 +52,19 @@ class Task:
         self.args: dict[str, Any] = action._task.args
         self.diff: bool = action._task.diff
         self.check_mode: bool = action._task.check_mode
+        self.runs_once: bool = action._task.run_once
+        self._cleanups: list[Callable[[], None]] = []
 
     def run(self, work: Callable[[Task], Result]) -> Result:
         try:
             try:
                 self._drop_inherited_become()
-                self._result.update(work(self), check_mode=self.check_mode)
+                result = work(self)
+                facts = {**self._result.get("ansible_facts", {}), **result.get("ansible_facts", {})}
+                self._result.update(result, **({"ansible_facts": facts} if facts else {}))
             finally:
+                for cleanup in self._cleanups:
+                    cleanup()
                 self._action._remove_tmp_path(self._action._connection._shell.tmpdir)
         except Refusal as refusal:
             self._result.update(refusal.as_result(), failed=True)
@@ -80,6 +87,21 @@ class Task:
         own = {**host.vars, **get_vars_from_inventory_sources(action._loader, sources, [host], "task")}
         if not boolean(action._templar.template(own.get("ansible_become")), strict=False):
             action._connection.set_become_plugin(None)
+
+    def finally_call(self, cleanup: Callable[[], None]) -> None:
+        self._cleanups.append(cleanup)
+
+    def local_environment(self) -> dict[str, str] | None:
+        """The task's `environment`, if its modules would run on the controller and as the same user."""
+        connection, environment = self._action._connection, dict[str, Any]()
+        if connection.transport != "local" or connection.become:
+            return None
+        self._action._compute_environment_string(environment)
+        return {str(name): str(value) for name, value in environment.items()}
+
+    def load_tasks(self, path: str) -> list[Any]:
+        tasks = self._action._loader.load_from_file(path)
+        return list(tasks) if isinstance(tasks, list) else []
 
     def execute(self, module: str, arguments: Result) -> Result:
         reply: Result = self._action._execute_module(module, arguments, task_vars=self.vars)
@@ -135,4 +157,5 @@ class Task:
 
     @staticmethod
     def say(news: str) -> None:
-        Display().display(news)
+        """A node's text must not steer the terminal."""
+        Display().display(re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", " ", news))

@@ -33,9 +33,13 @@ def failure_of(host: str, hostvars: Any) -> dict[str, Any]:
     """Naming `ansible_failed_result` evaluates all of it, also the unmarked traceback of an action of Ansible's own."""
     # A failure under `run_once` takes the other hosts into the rescue too, without a result.
     result = hostvars.raw_get(host).get("ansible_failed_result", {})
+    # A loop's own message only says that an item has failed.
+    result = next(
+        (each for each in result.get("results") or () if isinstance(each, dict) and each.get("failed")), result
+    )
     return {
         "msg": result.get("msg") or "A task failed.",
-        "skipped_for": result.get("skipped_for", []),
+        "findings": result.get("findings", []),
         **{stream: result.get(stream, "") for stream in ("stdout", "stderr")},
     }
 

@@ -48,6 +48,8 @@ def decide(
     version: str,
     namespace: str,
     chart_images: Mapping[str, str],
+    *,
+    keeps_toolkit_open: bool = False,
 ) -> Decision:
     fleet, unplaced = place(members, cluster)
     findings = [for_host(host, finding) for host, finding in unplaced.items()]
@@ -89,7 +91,7 @@ def decide(
         kubelet_root=kubelet_root(fleet, allocator),
         device_list_strategy=wish.device_list_strategy,
         default_list_strategy=isolation.list_strategy(fleet, unread, cluster, wish),
-        strict_toolkit=stays_open is None,
+        strict_toolkit=stays_open is None and not keeps_toolkit_open,
         strict_hosts=tuple(placed.host for placed in fleet if placed.member.strict_devices),
         registry=wish.registry,
         pull_secrets=wish.pull_secrets,

@@ -70,6 +70,8 @@ def operators_obstacle(
         return open_finding("Run on all GPU hosts at once.", f"This run has not read Node {abridge(others)}.")
     if users := [name for each in running for name in each.member.variable_users.names]:
         return open_finding("Run again once they have ended or been replaced.", f"It is in use by {abridge(users)}.")
+    if plugin := next(filter(None, (old_plugin(cluster, each.node) for each in running)), None):
+        return plugin
     if wish.delivery == "helm" and not all(each.member.allow_restart for each in running):
         return open_finding(
             "Run again with gpufleet_allow_restart=true.", "Closing that restarts the operator's toolkit pods."

@@ -9,7 +9,7 @@ from ...module_utils._cluster import helm_charts, snapshot
 from ...module_utils._cluster.helm import Release
 from ...module_utils._cluster.snapshot import Cluster, Component
 from ...module_utils._common.findings import Refusal
-from .._clients.cluster import ClusterAccess
+from .._clients.cluster import ClusterClient
 from .installation import INSTANCE, Installation, find_installation
 from .labels import is_gpu_node
 from .member import Member
@@ -17,7 +17,7 @@ from .source import ChartSource
 
 
 def read_installation(
-    access: ClusterAccess, cluster: Cluster, members: Iterable[Member], stack: str, source: ChartSource
+    access: ClusterClient, cluster: Cluster, members: Iterable[Member], stack: str, source: ChartSource
 ) -> Installation:
     kinds = [kind for kind in helm_charts.KINDS if kind in cluster.resources]
     owners = access.chart_owners(kinds) if kinds else helm_charts.ChartOwners({}, [])
@@ -27,7 +27,7 @@ def read_installation(
     return replace(found, manager=owners.by_release.get(release, found.manager), missing_rights=owners.missing_rights)
 
 
-def read_release(access: ClusterAccess, found: Installation, source: ChartSource) -> tuple[Release | None, str | None]:
+def read_release(access: ClusterClient, found: Installation, source: ChartSource) -> tuple[Release | None, str | None]:
     """An account that is meant for GitOps may not read releases, and would not have to if it saw their controller."""
     try:
         return access.release(source)

@@ -58,6 +58,9 @@ class NodePlan:
             if not node_change.is_fenced_by_user(placed.node):
                 self._plan_later(placed)
             self._plan_isolation(placed, cluster, released=released)
+            if placed.member.left_out_of_service and placed.host not in self.turns and not placed.member.driver_fault:
+                self.turns[placed.host] = Turn(placed.node.name, asdict(Change()), drain=True)
+                self.lines.append(f"Put Node {placed.node.name} back in service, which an earlier run left undone")
 
     def _change(self, placed: Placed, *, share: bool, admit: bool = False) -> Change:
         return node_change.plan_change(placed, self._decision.wanted, self._taints, share=share, admit=admit)

@@ -8,7 +8,7 @@ from functools import cache, partial
 from typing import Any
 
 from ...module_utils._cluster import marks
-from ...module_utils._cluster.helm import Release
+from ...module_utils._cluster.helm import Release, ReleaseChange
 from ...module_utils._cluster.setting_digests import setting_digests
 from ...module_utils._cluster.snapshot import Cluster
 from ...module_utils._common.codes import handoff as codes
@@ -18,7 +18,7 @@ from ...module_utils._common.codes.migration import MIGRATION_UNFINISHED
 from ...module_utils._common.findings import Finding, Refusal
 from .._charts.catalogue import check_upgrade
 from .._charts.wanted import DEVICE_PLUGIN
-from .._clients.cluster import ClusterAccess
+from .._clients.cluster import ClusterClient
 from .._reports.tables import abridge
 from .._settings.handoff import StackSettings, VerifySettings
 from . import cdi_hook, isolation, labels
@@ -50,6 +50,8 @@ class Request:
     # The command that repeats the run with one more variable set to true.
     command_with: Callable[[str], str]
     verify: VerifySettings = field(default_factory=VerifySettings)
+    # What this run's first plan has decided, which its later ones must not overturn.
+    keeps_toolkit_open: bool = False
 
 
 @dataclass
@@ -74,6 +76,7 @@ class Plan:
     mounting: list[str] = field(default_factory=list)
     closing: list[str] = field(default_factory=list)
     isolating: dict[str, str] = field(default_factory=dict)
+    toolkit_stays_open: bool = False
     # Whether a Node leaves a sharing config or its VMs, whose settings may then go from the values.
     retires_settings: bool = False
     files: dict[str, str] = field(default_factory=dict)
@@ -96,19 +99,19 @@ class Delivery:
     # By Node, what it must be able to pull.
     images: Mapping[str, Image] = field(default_factory=dict)
 
-    def release(self, access: ClusterAccess) -> dict[str, Any]:
+    def release(self, access: ClusterClient) -> ReleaseChange:
         wanted, values = self.decision.wanted, self.decision.rendered.values
         return access.ensure_release(self.source, wanted.chart_version, values, self.timeout, self.capabilities)
 
-    def carry_out(self, access: ClusterAccess, waiter: Waiter) -> bool:
-        def release() -> dict[str, Any]:
+    def carry_out(self, access: ClusterClient, waiter: Waiter) -> bool:
+        def release() -> ReleaseChange:
             if self.hook:
                 cdi_hook.await_hook(self.hook, self.cluster, waiter)
             return self.release(access)
 
         return access.deliver(self.objects, release, self.unwanted)
 
-    def refuse_unpullable(self, access: ClusterAccess, verify: VerifySettings, *, is_delivered: bool = False) -> None:
+    def refuse_unpullable(self, access: ClusterClient, verify: VerifySettings, *, is_delivered: bool = False) -> None:
         """Pull secrets lie in the operator's namespace, which before the first delivery may not exist.
 
         The images are then tried after that delivery, while their nodes are still fenced.
@@ -125,7 +128,7 @@ class Delivery:
             raise Refusal(*list(faults.values())[:10])
 
 
-def plan_handoff(request: Request, access: ClusterAccess) -> tuple[Plan, Delivery | None]:
+def plan_handoff(request: Request, access: ClusterClient) -> tuple[Plan, Delivery | None]:
     """`access` must be in check mode."""
     wish, source, cluster = request.wish, chart_source(request.wish), access.cluster().indexed()
     _refuse_unfinished_migration(cluster)
@@ -144,8 +147,18 @@ def plan_handoff(request: Request, access: ClusterAccess) -> tuple[Plan, Deliver
     version = choose_version(wish, release.version if release else None, local_version)
     chart_defaults = cache(partial(access.chart_defaults, source, version))
     images = unlisted_images(wish.stack, version, cluster, chart_defaults)
-    decision = decide(request.members, cluster, found, wish, version, source.namespace, images)
+    decision = decide(
+        request.members,
+        cluster,
+        found,
+        wish,
+        version,
+        source.namespace,
+        images,
+        keeps_toolkit_open=request.keeps_toolkit_open,
+    )
     plan = _new_plan(decision, request, cluster)
+    plan.toolkit_stays_open = not decision.wanted.strict_toolkit
     plan.findings += check_upgrade(wish.stack, release.version, version, decision.rendered.values) if release else []
     plan.findings += _lost_by_adoption(release, decision) if release and not release.ours else []
     if errors := [finding for finding in plan.findings if finding.severity == "error"]:
@@ -163,31 +176,31 @@ def plan_handoff(request: Request, access: ClusterAccess) -> tuple[Plan, Deliver
     )
     preview = delivery.release(access)
     object_lines = access.ensure_objects(delivery.objects, delivery.unwanted)
-    if preview["changed"]:
+    if preview.changed:
         plan.findings += check_reach(
             request.members, request.failed, cluster, decision.wanted, allow_partial=wish.allow_partial
         )
         plan.lines.append(
             f"{'Upgrade' if release else 'Install'} {source.name} {version} as {source.namespace}/{source.release}"
         )
-        plan.release_diff = preview["diff"]["prepared"]
+        plan.release_diff = preview.diff
     plan.lines += object_lines
     plan.deliver = bool(plan.lines)
     changing = [item for item in delivery.objects if f"Apply {item['kind']} {item['metadata']['name']}" in object_lines]
-    reconfigures = preview["changed"] or any(item["kind"] == "NVIDIADriver" for item in changing)
+    reconfigures = preview.changed or any(item["kind"] == "NVIDIADriver" for item in changing)
     standalone = []
-    if wish.stack == DEVICE_PLUGIN and release and preview["changed"]:
-        standalone = release_rolls(decision, cluster, release.version, preview["changed_keys"])
+    if wish.stack == DEVICE_PLUGIN and release and preview.changed:
+        standalone = release_rolls(decision, cluster, release.version, preview.changed_keys)
     rolls = RollPlan(decision, cluster, chart_defaults, changes=reconfigures, standalone=standalone)
     _plan_rolls(plan, rolls, request, access)
     if plan.held_back:
         return plan, None
-    _plan_nodes(plan, decision, cluster, request, released=not preview["changed"])
+    _plan_nodes(plan, decision, cluster, request, released=not preview.changed)
     _fence_unknown_nodes(plan, unknown_nodes(request.members, cluster, decision.wanted), cluster)
     access.require_rights(
         needed_rights(
             source.namespace,
-            release=preview["changed"],
+            release=preview.changed,
             objects=changing,
             nodes=bool(plan.changes or plan.watch.retries),
             drains=any(turn.drain for turn in plan.turns.values()),
@@ -203,7 +216,7 @@ def _fence_unknown_nodes(plan: Plan, names: Sequence[str], cluster: Cluster) -> 
     plan.lines += [f"Keep the operator off Node {abridge(names)}, which this run has not read"] if names else []
 
 
-def _plan_rolls(plan: Plan, rolls: RollPlan, request: Request, access: ClusterAccess) -> None:
+def _plan_rolls(plan: Plan, rolls: RollPlan, request: Request, access: ClusterClient) -> None:
     """Labels and taints wait with the release, since its pods may not yet tolerate or understand them."""
     plan.lines += rolls.lines()
     plan.findings += rolls.warnings()
@@ -239,7 +252,7 @@ def _new_plan(decision: Decision, request: Request, cluster: Cluster) -> Plan:
 
 
 def _plan_files(
-    request: Request, cluster: Cluster, found: Installation, source: ChartSource, access: ClusterAccess
+    request: Request, cluster: Cluster, found: Installation, source: ChartSource, access: ClusterClient
 ) -> Plan:
     wish = request.wish
     if not wish.output_dir:

@@ -11,7 +11,7 @@ from ...module_utils._common.codes import handoff as codes
 from ...module_utils._common.findings import Finding
 from ...module_utils._node.kernel import natural_order
 from ...module_utils._runtimes.found import CRIO
-from .._clients.cluster import ClusterAccess
+from .._clients.cluster import ClusterClient
 from .._reports.tables import align
 from .._settings.handoff import StackSettings, VerifySettings
 from . import isolation, labels, partitions, serving
@@ -45,7 +45,7 @@ def pending_faults(members: Mapping[str, Member], cluster: Cluster, *, reads_aga
 
 def prove(
     members: Mapping[str, Member],
-    access: ClusterAccess,
+    access: ClusterClient,
     stack: StackSettings,
     wish: VerifySettings,
     *,

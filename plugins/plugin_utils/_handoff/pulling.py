@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from ...module_utils._cluster.trial_pods import Outcome
 from ...module_utils._common.codes import migration as codes
 from ...module_utils._common.findings import Finding
-from .._clients.cluster import ClusterAccess
+from .._clients.cluster import ClusterClient
 from .trial import Run, denial, small
 
 # CUDA's images otherwise take every GPU where nvidia is the default runtime.
@@ -25,7 +25,7 @@ class Image:
 
 
 def failed_pulls(
-    images: Mapping[str, Image], access: ClusterAccess, namespace: str, timeout: int
+    images: Mapping[str, Image], access: ClusterClient, namespace: str, timeout: int
 ) -> dict[str, Outcome]:
     """By key. The pod need not succeed: some of the images hold no `true`."""
     run = Run("pull", namespace, timeout)
@@ -38,7 +38,7 @@ def failed_pulls(
     return {key: outcome for key, outcome in outcomes.items() if not outcome.pulled}
 
 
-def pull_faults(images: Mapping[str, Image], access: ClusterAccess, namespace: str, timeout: int) -> dict[str, Finding]:
+def pull_faults(images: Mapping[str, Image], access: ClusterClient, namespace: str, timeout: int) -> dict[str, Finding]:
     """By key, the nodes that cannot pull the driver's image or its companions."""
     failed = failed_pulls(images, access, namespace, timeout)
     return {key: _fault(images[key], outcome, namespace) for key, outcome in failed.items()}

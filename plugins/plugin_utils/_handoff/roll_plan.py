@@ -14,7 +14,7 @@ from ...module_utils._common.findings import Finding
 from ...module_utils._common.value_tree import Values, get
 from .._charts import wanted as stacks
 from .._charts.cluster_policy import known_defaults, policy_spec
-from .._clients.cluster import ClusterAccess
+from .._clients.cluster import ClusterClient
 from .._reports.tables import abridge
 from . import driver_upgrade, labels, roll_checks
 from .decide import Decision
@@ -84,7 +84,7 @@ class RollPlan:
             f"To go on, run: {command_with('gpufleet_allow_restart')}",
         )
 
-    def warnings_for_files(self, access: ClusterAccess) -> list[Finding]:
+    def warnings_for_files(self, access: ClusterClient) -> list[Finding]:
         findings = [*self.warnings(), *as_warnings(self.blockers(access))]
         if not self._disrupted():
             return findings
@@ -107,7 +107,7 @@ class RollPlan:
         findings += filter(None, (driver_upgrade.dead_end(self._cluster, node) for node in unhandled))
         return as_warnings(findings)
 
-    def blockers(self, access: ClusterAccess) -> list[Finding]:
+    def blockers(self, access: ClusterClient) -> list[Finding]:
         evicted = {name for roll in self.rolls if roll.evicts for name in roll.nodes} | self._resumed()
         nodes = [node for node in self._cluster.nodes if node.name in evicted and not self._returns(node)]
         if not nodes:

@@ -11,7 +11,7 @@ from ...module_utils._cluster.snapshot import Cluster, KubeNode
 from ...module_utils._cluster.trial_pods import LIMITS, Outcome
 from ...module_utils._common.codes import handoff as codes
 from ...module_utils._common.findings import Finding
-from .._clients.cluster import ClusterAccess
+from .._clients.cluster import ClusterClient
 from .._settings.handoff import StackSettings, VerifySettings
 from . import isolation, serving
 
@@ -78,7 +78,7 @@ class Run:
         self.objects.append(pod)
         return pod
 
-    def outcomes(self, access: ClusterAccess, *, dry_run: bool = False) -> dict[str, Outcome]:
+    def outcomes(self, access: ClusterClient, *, dry_run: bool = False) -> dict[str, Outcome]:
         """By key. A dry run gives only the denials; a real one leaves out a pod that something else has deleted."""
         if not self.objects:
             return {}
@@ -104,7 +104,7 @@ def verify_image(stack: StackSettings, wish: VerifySettings) -> tuple[str, str]:
 def pod_faults(
     subjects: Mapping[str, Subject],
     cluster: Cluster,
-    access: ClusterAccess,
+    access: ClusterClient,
     stack: StackSettings,
     wish: VerifySettings,
     *,
@@ -128,7 +128,7 @@ def pod_faults(
 
 
 def isolation_faults(
-    subjects: Mapping[str, Subject], cluster: Cluster, access: ClusterAccess, stack: StackSettings, wish: VerifySettings
+    subjects: Mapping[str, Subject], cluster: Cluster, access: ClusterClient, stack: StackSettings, wish: VerifySettings
 ) -> dict[str, Finding]:
     """By key, the nodes on which a pod that asks for no GPU gets one, or could not be run."""
     runtime = {"runtimeClassName": "nvidia"} if "nvidia" in cluster.runtime_classes else {}

@@ -2,23 +2,22 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Callable, Sequence
 
 from ...module_utils._cluster.snapshot import Cluster, KubeNode
 from ...module_utils._common.codes import handoff as codes
 from ...module_utils._common.findings import Finding, Refusal
-from .._clients.cluster import ClusterAccess
+from ...module_utils._common.wait import polls
+from .._clients.cluster import ClusterClient
 from . import labels, partitions, serving
 from .node_plan import Turn
 
-_LONGEST_PAUSE = 10
 _FAILURES_IN_A_ROW = 4
 _SANDBOX_VALIDATOR = "nvidia-sandbox-validator"
 
 
 class Waiter:
-    def __init__(self, access: ClusterAccess, say: Callable[[str], None], timeout: int) -> None:
+    def __init__(self, access: ClusterClient, say: Callable[[str], None], timeout: int) -> None:
         self._access, self._say, self._timeout = access, say, timeout
         # Seconds up to the look that found nothing left to wait for.
         self.waited = 0.0
@@ -26,17 +25,15 @@ class Waiter:
 
     def until_none(self, faults: Callable[[Cluster], Sequence[Finding]]) -> Sequence[Finding]:
         """The faults that are left at the deadline. `faults` may raise a Refusal for one that will not pass."""
-        started, said = time.monotonic(), ""
-        while found := faults(self._look()):
-            waited = time.monotonic() - started
-            if waited >= self._timeout:
+        found: Sequence[Finding] = []
+        said = ""
+        for self.waited in polls(self._timeout):
+            if not (found := faults(self._look())):
                 break
             more = f" ({len(found) - 1} more nodes)" if len(found) > 1 else ""
-            if (news := f"{found[0].message}{more}") != said:
-                self._say(f"Waiting ({waited:.0f} of {self._timeout} s): {news}")
+            if (news := f"{found[0].message}{more}") != said and self.waited < self._timeout:
+                self._say(f"Waiting ({self.waited:.0f} of {self._timeout} s): {news}")
                 said = news
-            time.sleep(min(_LONGEST_PAUSE, 0.5 + waited / 20))
-            self.waited = time.monotonic() - started
         return found
 
     def _look(self) -> Cluster:

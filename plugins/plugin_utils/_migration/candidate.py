@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Protocol
 
 from ...module_utils._cluster.driver_source import GPUDIRECT_MODULES
+from ...module_utils._cluster.losses import DrainRules
 from ...module_utils._common import paths
 from ...module_utils._common.codes import fabric as fabric_codes
 from ...module_utils._common.codes import handoff as handoff_codes
@@ -69,8 +70,8 @@ class Candidate:
     # MIG instances that nothing on the host would recreate.
     mig_at_risk: dict[str, int]
     allow_reboot: bool
-    max_unavailable: int
-    drain_rules: dict[str, bool]
+    max_unavailable: str
+    drain_rules: DrainRules
     # The rest is asked only of a host that could start.
     baseline: Baseline | None = None
     target: Target | None = None

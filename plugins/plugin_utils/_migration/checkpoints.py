@@ -1,19 +1,17 @@
-"""What each step asks of the cluster, as the options of module private_kube_checkpoint."""
+"""What each step asks of the cluster."""
 
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import Any
 
+from ...module_utils._cluster.checkpoint import Checkpoint, Drain
+from ...module_utils._cluster.cordon import CORDONED, IN, MIGRATION, OUT
 from .._settings.node import MaintenanceSettings
 from .node_plan import Journey
 from .record import MIGRATE, ROLLBACK, UPGRADE, Record, span
 
-# What a package manager or a user's hook may take.
-_UNTIMED_WORK = 3600
-_MARGIN = 300
 _SUMMARIES = {
-    "save": "save the way back",
+    "save": "save the packages for a rollback, and download",
     "cordon": "cordon",
     "before_drain": "run the tasks before the drain",
     "drain": "drain",
@@ -59,39 +57,30 @@ def record_at(journey: Journey, step: str) -> Record | None:
     )
 
 
-def checkpoint(journey: Journey, step: str, rules: MaintenanceSettings, verify_seconds: int) -> dict[str, Any]:
+def checkpoint(journey: Journey, step: str, rules: MaintenanceSettings) -> Checkpoint:
     """Every step secures the Node anew, so that neither a resumed run nor somebody's uncordon gets past it."""
     record, direction = record_at(journey, step), journey.record.direction
     advancing = not journey.is_retreat
     is_paused = advancing and step in span("pause", "prove")
-    drain = {"rules": rules.drain_rules, "timeout": rules.drain_timeout}
-    return {
-        "node": journey.node,
-        "record": record.as_stored() if record else None,
-        "service": _service(journey, step),
-        "operators_upgrade": _operators_upgrade(direction, step) if advancing else None,
-        "tainted": step in span("cordon", "before_uncordon" if journey.keeps_taint else "prove"),
-        "labels": journey.labels_in if step == "relabel" else journey.labels_out if is_paused else {},
-        "drain": {**drain, "again": step != "drain"} if advancing and step in span("drain", "reboot") else None,
-        # What a rollback must mend may be the runtime itself.
-        "rescuing": direction == ROLLBACK,
-        "without_operands": bool(journey.labels_out) and is_paused and step != "prove",
-        "daemon_sets": journey.record.daemon_sets if step == "settle" else [],
-        "timeout": rules.ready_timeout,
-        "seconds": claim_seconds(step, rules, verify_seconds),
-        "event": {
-            "reason": f"{direction}_{step}".title().replace("_", ""),
-            "message": f"gpufleet.nvidia.{direction}: {summary_of(journey, step)}",
-        },
-    }
-
-
-def claim_seconds(step: str, rules: MaintenanceSettings, verify_seconds: int = 0) -> int:
-    """As long as the step may take."""
-    own = {"reboot": rules.reboot_timeout, "verify": verify_seconds}.get(step, 0)
-    untimed = step in ("save", "swap", "before_drain", "before_uncordon")
-    draining = rules.drain_timeout if step in span("drain", "reboot") else 0
-    return _MARGIN + rules.ready_timeout + draining + (_UNTIMED_WORK if untimed else own)
+    drain = Drain(
+        rules.drain_rules, rules.drain_timeout, step != "drain", step == "drain" and not journey.record.swapped
+    )
+    return Checkpoint(
+        node=journey.node,
+        service=_service(journey, step),
+        purpose=MIGRATION,
+        tainted=step in span("cordon", "before_uncordon" if journey.keeps_taint else "prove"),
+        labels=journey.labels_in if step == "relabel" else journey.labels_out if is_paused else {},
+        keeps_record=True,
+        record=record.as_stored() if record else None,
+        operators_upgrade=_operators_upgrade(direction, step) if advancing else None,
+        drain=drain if advancing and step in span("drain", "reboot") else None,
+        # What a rollback must fix may be the runtime itself.
+        rescuing=direction == ROLLBACK,
+        without_operands=bool(journey.labels_out) and is_paused and step != "prove",
+        daemon_sets=journey.record.daemon_sets if step == "settle" else [],
+        timeout=rules.ready_timeout,
+    )
 
 
 def _operators_upgrade(direction: str, step: str) -> str | None:
@@ -103,5 +92,5 @@ def _operators_upgrade(direction: str, step: str) -> str | None:
 
 def _service(journey: Journey, step: str) -> str | None:
     if step == "uncordon":
-        return "cordoned" if journey.record.cordoned else "in"
-    return "out" if step in span("cordon", "before_uncordon") else None
+        return CORDONED if journey.record.cordoned else IN
+    return OUT if step in span("cordon", "before_uncordon") else None

@@ -1,8 +1,6 @@
-"""What drained nodes need from the rest of the cluster, and batches that leave it running."""
+"""What drained nodes need from the rest of the cluster."""
 
 from __future__ import annotations
-
-from collections.abc import Iterator, Mapping, Sequence
 
 from ...module_utils._cluster import snapshot
 from ...module_utils._cluster.drain_check import Needs
@@ -38,18 +36,3 @@ def needs_of(
     operator = {**own, "tolerations": tolerations}
     namespaces.add(chart_source(stack).namespace)
     return Needs(sorted(namespaces), migrates, operator, test_namespace=verify.verify_namespace)
-
-
-def in_batches(nodes: Mapping[str, str], size: int, refuges: Sequence[Sequence[str]]) -> Iterator[list[str]]:
-    """The hosts of `nodes` in order. A batch ends early where it would hold all Nodes of one group in `refuges`."""
-    groups = {frozenset(group) for group in refuges}
-    batch: list[str] = []
-    out: set[str] = set()
-    for host, node in nodes.items():
-        out.add(node)
-        if batch and (len(batch) == size or any(group <= out for group in groups)):
-            yield batch
-            batch, out = [], {node}
-        batch.append(host)
-    if batch:
-        yield batch

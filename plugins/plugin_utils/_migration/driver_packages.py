@@ -10,9 +10,9 @@ from ...module_utils._common.codes import migration as codes
 from ...module_utils._common.findings import Finding
 from ...module_utils._common.secret_values import find_secrets
 from ...module_utils._common.value_tree import Values
+from .._clients.cluster import ClusterClient
 from .._handoff.pulling import NO_GPUS, Image
 from .._handoff.trial import Run, denial, small
-from .access import MigrationAccess
 from .candidate import Candidate
 from .image_check import Origin
 
@@ -40,7 +40,7 @@ def names_objects(driver: Values) -> bool:
 
 
 def package_findings(
-    builds: Mapping[str, Build], access: MigrationAccess, namespaces: tuple[str, str], timeout: int, *, probes: bool
+    builds: Mapping[str, Build], access: ClusterClient, namespaces: tuple[str, str], timeout: int, *, probes: bool
 ) -> dict[str, Finding]:
     """By host, an error where a pod could not get them, and a warning where no pod tried and there is cause for doubt.
 

@@ -9,7 +9,7 @@ from ...module_utils._cluster.trial_pods import Outcome
 from ...module_utils._common.codes import migration as codes
 from ...module_utils._common.codes.handoff import GPUS_BUSY
 from ...module_utils._common.findings import Finding
-from .._clients.cluster import ClusterAccess
+from .._clients.cluster import ClusterClient
 from .._handoff.pulling import Image, failed_pulls
 from .._handoff.trial import Subject, denial, pod_faults, tested_resource, verify_image
 from .._settings.handoff import StackSettings, VerifySettings
@@ -18,7 +18,7 @@ from .._settings.handoff import StackSettings, VerifySettings
 def blockers(
     nodes: Mapping[str, KubeNode],
     cluster: Cluster,
-    accesses: tuple[ClusterAccess, ClusterAccess | None],
+    accesses: tuple[ClusterClient, ClusterClient | None],
     wishes: tuple[StackSettings, VerifySettings],
     *,
     is_rollback: bool,

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
@@ -11,6 +10,7 @@ from ...module_utils._cluster import marks
 from ...module_utils._cluster.driver_source import DriverSetup
 from ...module_utils._cluster.hook_setup import HOOK_VARIABLE
 from ...module_utils._cluster.snapshot import Cluster, KubeNode, Operand
+from ...module_utils._common import wait
 from ...module_utils._common.codes import cdi_hook as hook_codes
 from ...module_utils._common.codes import handoff as codes
 from ...module_utils._common.findings import Finding, Refusal
@@ -94,7 +94,7 @@ def prove_one(
     names: Sequence[str],
     waiter: Waiter,
     run_pod: Callable[[Cluster, KubeNode], Finding | None],
-    pause: Callable[[float], None] = time.sleep,
+    pause: Callable[[float], None] = wait.pause,
 ) -> list[Finding]:
     """Returns warnings. One node may be full or broken for its own reasons, and a new plugin takes a moment."""
     faults: dict[str, Finding] = {}

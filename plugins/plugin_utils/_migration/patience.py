@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Callable
 
+from ...module_utils._common import wait
 from ...module_utils._driver import owner
 from .._node_plan.builder import Draft
 
 _LOOKS = 15
 
 
-def once_settled(observe: Callable[[], Draft], pause: Callable[[float], None] = time.sleep) -> Draft:
+def once_settled(observe: Callable[[], Draft], pause: Callable[[float], None] = wait.pause) -> Draft:
     """A runtime that stays away is returned as it is, for the plan to judge."""
     draft = observe()
     for _ in range(_LOOKS):

@@ -2,34 +2,37 @@
 
 from __future__ import annotations
 
+import re
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
 
-from ...module_utils._cluster import cordon, losses, marks
+from ...module_utils._cluster import losses, marks
 from ...module_utils._cluster.drain_check import Outlook
-from ...module_utils._cluster.snapshot import Cluster, KubeNode
+from ...module_utils._cluster.snapshot import Cluster
 from ...module_utils._common.codes import migration as codes
 from ...module_utils._common.findings import Finding, Refusal
+from ...module_utils._packages.installed import TOOLKIT_PACKAGES, is_driver_package
+from .._clients.cluster import ClusterClient
 from .._handoff import cdi_hook
 from .._handoff.decide import for_host
 from .._handoff.labels import is_for_vms
 from .._handoff.member import Placed, place
 from .._handoff.objects import LEASE_RIGHTS, needed_rights
 from .._handoff.pulling import Image, pull_faults
+from .._rollout.preflight import NO_DRAIN, Lineup, drain_lines, lacks_spare_members, spare_work
+from .._rollout.queue import in_order
 from .._settings.advisories import Advisories
 from .._settings.handoff import StackSettings, VerifySettings
 from .._settings.migration import MigrationSettings
 from . import compute_domains, continuity, drain_needs, final_test, host_toolkits, image_check, node_checks
-from .access import MigrationAccess
 from .candidate import Candidate
 from .driver_packages import Build, names_objects, package_findings
 from .node_plan import Journey, plan_journey
 from .preparation import Preparation, plan_preparation
 from .record import MIGRATE, ROLLBACK
 from .service import must_serve
-
-_NO_OUTLOOK = Outlook([], [], [])
 
 
 @dataclass(frozen=True)
@@ -49,7 +52,6 @@ class Plan:
     """Safe to show: the values are not in it."""
 
     lines: list[str] = field(default_factory=list)
-    batches: list[list[str]] = field(default_factory=list)
     # By host.
     journeys: dict[str, Journey] = field(default_factory=dict)
     passed_over: dict[str, str] = field(default_factory=dict)
@@ -68,12 +70,12 @@ class Plan:
 
 
 class Planner:
-    def __init__(self, request: Request, looking: MigrationAccess) -> None:
+    def __init__(self, request: Request, looking: ClusterClient) -> None:
         self._request, self._looking = request, looking
         self.cluster: Cluster = looking.cluster().indexed()
         self.seen, unplaced = place({host: each.member for host, each in request.candidates.items()}, self.cluster)
         self._placed = {placed.host: placed for placed in self.seen}
-        self.plan = Plan()
+        self.plan, self.lineup = Plan(), Lineup(nodes=self.cluster.nodes)
         self._outlooks: dict[str, Outlook] = {}
         self._images: dict[str, Image] = {}
         for host, finding in unplaced.items():
@@ -103,22 +105,16 @@ class Planner:
 
     def _spare_work(self) -> None:
         """A node that is already out of service is not left there: its drain says what it waits for."""
-        at_stake = {}
-        for host, journey in list(self.plan.journeys.items()):
-            outlook = self._outlooks.get(journey.node, _NO_OUTLOOK) if journey.leaves_service else _NO_OUTLOOK
-            if outlook.awaited:
-                self.plan.skipped_for[host] = outlook.awaited
-                self.plan.warnings.append(for_host(host, losses.skip_finding(outlook.awaited)))
-                del self.plan.journeys[host]
-            elif outlook.with_data:
-                at_stake[journey.node] = outlook.with_data
-        if at_stake:
-            raise Refusal(losses.data_finding(at_stake))
+        leaving = {each.node: host for host, each in self.plan.journeys.items() if each.leaves_service}
+        for node, pods in spare_work({node: self._outlooks.get(node, NO_DRAIN) for node in leaving}).items():
+            self.plan.skipped_for[leaving[node]] = pods
+            self.plan.warnings.append(for_host(leaving[node], losses.skip_finding(pods)))
+            del self.plan.journeys[leaving[node]]
 
     def drain_warnings(self, host: str) -> list[Finding]:
-        return self._outlooks.get(self._placed[host].node.name, _NO_OUTLOOK).warnings
+        return self._outlooks.get(self._placed[host].node.name, NO_DRAIN).warnings
 
-    def plan_fleet(self, pulling: MigrationAccess | None) -> Plan:
+    def plan_fleet(self, pulling: ClusterClient | None) -> Plan:
         """Without `pulling`, no pod is started, and so no image is shown to exist."""
         node_checks.refuse_mixed_rollback(self._request.candidates)
         self.plan_journeys()
@@ -138,7 +134,9 @@ class Planner:
         if len(self._moving()) < len(moving):
             preparation = self.preparation(self._moving())
         self.plan.moving = [placed.host for placed in self._moving()]
-        self.plan.batches = self._batches()
+        for host, journey in self.plan.journeys.items():
+            limit, outlook = self._request.candidates[host].max_unavailable, self._outlooks.get(journey.node, NO_DRAIN)
+            self.lineup.add(host, self._placed[host].node, outlook, limit, resumed=journey.resumed)
         self._plan_hook(preparation)
         if preparation and any(self.plan.journeys[host].leaves_service for host in self.plan.moving):
             leaving = [journey.node for journey in self.plan.journeys.values()]
@@ -183,7 +181,7 @@ class Planner:
 
     def _check_journey(self, host: str) -> None:
         journey, node = self.plan.journeys[host], self._placed[host].node
-        outlook = self._outlooks.get(node.name, _NO_OUTLOOK)
+        outlook = self._outlooks.get(node.name, NO_DRAIN)
         if found := node_checks.objections(journey, self._request.candidates[host], node, self.cluster, outlook):
             raise Refusal(*found)
         if journey.leaves_service:
@@ -235,7 +233,7 @@ class Planner:
         exists = self.cluster.policy or setup.driver.pull_secrets or names_objects(driver)
         return preparation.source.namespace if exists else self._request.verify.verify_namespace
 
-    def _show_final_test(self, pulling: MigrationAccess | None) -> None:
+    def _show_final_test(self, pulling: ClusterClient | None) -> None:
         request = self._request
         nodes = {
             host: self._placed[host].node
@@ -247,7 +245,7 @@ class Planner:
         for host, finding in found.items():
             self._refuse(host, [finding])
 
-    def _show_replacement(self, preparation: Preparation, pulling: MigrationAccess | None) -> None:
+    def _show_replacement(self, preparation: Preparation, pulling: ClusterClient | None) -> None:
         request, moving = self._request, self._moving()
 
         enablement, home = preparation.enablement, preparation.source.namespace
@@ -277,7 +275,7 @@ class Planner:
                 self._refuse(host, [fault])
         self._show_packages(preparation, pulling)
 
-    def _show_packages(self, preparation: Preparation, pulling: MigrationAccess | None) -> None:
+    def _show_packages(self, preparation: Preparation, pulling: ClusterClient | None) -> None:
         request, namespaces = self._request, (self._pull_namespace(preparation), preparation.source.namespace)
         builds = {}
         for host in (each for each in self._images if each in self.plan.journeys):
@@ -294,18 +292,6 @@ class Planner:
             else:
                 self.plan.warnings.append(for_host(host, finding))
 
-    def _batches(self) -> list[list[str]]:
-        """Nodes that are out of service come first, then one canary. Those that other jobs have out leave less room."""
-        journeys = self.plan.journeys
-        ours = {journey.node for journey in journeys.values()}
-        others = [each for each in self.cluster.nodes if _is_out(each) and each.name not in ours]
-        limit = min((self._request.candidates[host].max_unavailable for host in journeys), default=1)
-        size = max(1, limit - len(others))
-        resumed, fresh = ([host for host, each in journeys.items() if each.resumed == first] for first in (True, False))
-        queues = ({host: journeys[host].node for host in queue} for queue in (resumed, fresh[:1], fresh[1:]))
-        refuges = [group for outlook in self._outlooks.values() for group in outlook.refuges]
-        return [batch for queue in queues for batch in drain_needs.in_batches(queue, size, refuges)]
-
     def _describe(self, preparation: Preparation | None, *, pulled: bool) -> None:
         plan = self.plan
         if preparation:
@@ -315,29 +301,44 @@ class Planner:
         plan.warnings += node_checks.next_in_line(plan.journeys.values(), self.cluster)
         if plan.witnesses and not (preparation and preparation.pending):
             plan.lines.append(f"Run a test pod on a node with its own toolkit, such as {plan.witnesses[0]}")
-        for number, batch in enumerate(plan.batches, 1):
-            for host in batch:
-                journey = plan.journeys[host]
-                resumed = f", from step {journey.steps[0]}" if journey.resumed else ""
-                plan.lines.append(f"Turn {number}: {self._request.direction} {host} (Node {journey.node}){resumed}")
-                details = [*self._outlooks.get(journey.node, _NO_OUTLOOK).evictions, *_package_lines(journey)]
-                details += node_checks.upgrade_lines(journey, self.cluster)
-                candidate = self._request.candidates[host]
-                details += [f"Stop {', '.join(candidate.services)}"] if candidate.services else []
-                plan.warnings += [
-                    for_host(host, warning) for warning in (*candidate.warnings, *self.drain_warnings(host))
-                ]
-                if image := self._images.get(host):
-                    details.append(f"Run {image.reference}{'' if pulled else '; check mode does not try to pull it'}")
-                plan.lines += [f"  {line}" for line in details]
+        for entry in in_order(self.lineup.entries):
+            host, node = entry.host, self._placed[entry.host].node
+            journey, candidate = plan.journeys[host], self._request.candidates[host]
+            resumed = f", from step {journey.steps[0]}" if journey.resumed else ""
+            plan.lines.append(f"{host}: {self._request.direction} Node {journey.node}{resumed}")
+            is_only_member = "reboot" in journey.steps and lacks_spare_members(node, self.cluster.nodes)
+            draining = drain_lines(self._outlooks.get(journey.node, NO_DRAIN), is_only_member=is_only_member)
+            details = ["Drain", *(f"  {line}" for line in draining)] if "drain" in journey.steps else []
+            details += [f"Stop {', '.join(candidate.services)}"] if candidate.services else []
+            details += [*_version_lines(journey, candidate, self._images.get(host)), *_package_lines(journey)]
+            details += ["Reboot"] if "reboot" in journey.steps else []
+            details += node_checks.upgrade_lines(journey, self.cluster)
+            plan.warnings += [for_host(host, warning) for warning in (*candidate.warnings, *self.drain_warnings(host))]
+            if image := self._images.get(host):
+                details.append(f"Run {image.reference}{'' if pulled else '; check mode does not try to pull it'}")
+            plan.lines += [f"  {line}" for line in details]
         plan.lines += [
             f"Skip {host}, where pod {', '.join(pods)} must finish" for host, pods in plan.skipped_for.items()
         ]
-        plan.lines += [f"Refused: {host}: {Refusal(*findings)}" for host, findings in plan.refused.items()]
+        plan.lines += [f"{host}: refused; the last task says why" for host in plan.refused]
 
 
-def _is_out(node: KubeNode) -> bool:
-    return marks.is_out_of_service(node.annotations) or (node.cordoned and cordon.ANNOTATION in node.annotations)
+def _version_lines(journey: Journey, candidate: Candidate, image: Image | None) -> list[str]:
+    record, running = journey.record, candidate.member.driver_version or "none"
+    if "swap" not in journey.steps:
+        return []
+    if record.direction == MIGRATE:
+        version = (
+            image.reference.rpartition(":")[2].partition("-")[0] if image and "@" not in image.reference else "driver"
+        )
+        return [f"Change the driver from the host's {running} to the operator's {version}"]
+    if record.direction == ROLLBACK or record.target is None:
+        return [f"Change the driver from {running} to {record.before.driver_version or 'the saved one'}"]
+    old, new = record.before.versions, record.target.install
+    drivers = Counter(re.sub(r"^\d+:|-[^-]*$", "", at) for name, at in new.items() if is_driver_package(name))
+    lines = [f"Change the driver from {running} to {drivers.most_common(1)[0][0]}"] if drivers else []
+    toolkit = TOOLKIT_PACKAGES[0]
+    return lines + ([f"Change the toolkit from {old.get(toolkit, 'none')} to {new[toolkit]}"] if toolkit in new else [])
 
 
 def _package_lines(journey: Journey) -> list[str]:

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any
 
+from ...module_utils._cluster.relabel import NodePatch
 from ...module_utils._cluster.snapshot import Cluster
 from ...module_utils._common.codes import handoff as handoff_codes
 from ...module_utils._common.codes import migration as codes
@@ -14,6 +14,7 @@ from ...module_utils._common.codes import node as node_codes
 from ...module_utils._common.findings import Finding
 from .._charts import gitops
 from .._charts.wanted import OPERATOR
+from .._clients.cluster import ClusterClient
 from .._handoff.lookup import read_installation, read_release
 from .._handoff.member import Placed
 from .._handoff.node_change import Change
@@ -21,7 +22,6 @@ from .._handoff.objects import needed_rights
 from .._handoff.plan import refuse_stuck_release
 from .._handoff.source import ChartSource, capabilities, chart_source, choose_version, unlisted_images
 from .._settings.handoff import StackSettings
-from .access import MigrationAccess
 from .operator_values import Enablement, for_new_operator, for_running_operator, open_operands
 from .opt_out_labels import Fence, plan_fence
 from .rolls import confinement_lines, roll_lines
@@ -45,23 +45,24 @@ class Preparation:
     files: dict[str, str] = field(default_factory=dict)
     pending: Finding | None = None
 
-    def release(self, access: MigrationAccess) -> dict[str, Any]:
+    def release(self, access: ClusterClient) -> ReleaseChange:
         if not self.enablement.values:
-            return {"changed": False}
+            return ReleaseChange()
         values = self.enablement.values
         return access.ensure_release(self.source, self.version, values, self.timeout, self.capabilities, add=self.adds)
 
-    def label_nodes(self, access: MigrationAccess) -> None:
+    def label_nodes(self, access: ClusterClient) -> None:
         if self.fence.labels or self.fence.confine:
-            access.relabel(self.fence.labels, self.fence.confine)
+            patches = {name: NodePatch({**labels}) for name, labels in self.fence.labels.items()}
+            access.patch_nodes(patches, self.fence.confine)
 
-    def deliver(self, access: MigrationAccess) -> None:
+    def deliver(self, access: ClusterClient) -> None:
         if self.delivers:
             access.deliver(self.enablement.objects, lambda: self.release(access))
 
 
 def plan_preparation(
-    moving: Sequence[Placed], seen: Sequence[Placed], cluster: Cluster, wish: StackSettings, access: MigrationAccess
+    moving: Sequence[Placed], seen: Sequence[Placed], cluster: Cluster, wish: StackSettings, access: ClusterClient
 ) -> Preparation:
     """`access` must be in check mode."""
     if wish.stack != OPERATOR:
@@ -139,19 +140,17 @@ def _running_version(wish: StackSettings, installed: str | None, local: str | No
     return version
 
 
-def _plan_delivery(plan: Preparation, access: MigrationAccess) -> None:
+def _plan_delivery(plan: Preparation, access: ClusterClient) -> None:
     preview, source = plan.release(access), plan.source
     object_lines = access.ensure_objects(plan.enablement.objects)
-    if preview["changed"]:
+    if preview.changed:
         verb = "Turn the driver and the toolkit on in" if plan.adds else f"Install {source.name} {plan.version} as"
         plan.lines.append(f"{verb} release {source.namespace}/{source.release}")
-        plan.diff = preview["diff"]["prepared"]
+        plan.diff = preview.diff
     plan.lines += object_lines
-    plan.delivers = preview["changed"] or bool(object_lines)
+    plan.delivers = preview.changed or bool(object_lines)
     objects = plan.enablement.objects if object_lines else []
-    plan.rights += needed_rights(
-        source.namespace, release=preview["changed"], objects=objects, nodes=False, drains=False
-    )
+    plan.rights += needed_rights(source.namespace, release=preview.changed, objects=objects, nodes=False, drains=False)
 
 
 def _plan_files(plan: Preparation, wish: StackSettings, manager: str, *, can_adopt: bool) -> None:

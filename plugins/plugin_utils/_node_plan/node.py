@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 from ...module_utils._cluster.survey import mig_loss
 from ...module_utils._common import paths
@@ -38,8 +39,8 @@ class Progress:
 
 @dataclass(frozen=True)
 class Run:
-    # The command that repeats this run on this node, with one more variable set to true.
-    command_with: Callable[[str], str]
+    # The command that repeats this run on this node, with more variables set to true.
+    command_with: Callable[..., str]
     controller_boot_id: str = ""
 
 
@@ -52,6 +53,8 @@ class Plan:
     findings: list[Finding]
     # As it will be once the steps in `now` have run.
     progress: Progress
+    # The variables that denied steps wait for.
+    needs: list[str] = field(default_factory=list)
 
 
 def plan_node(draft: Draft, progress: Progress, run: Run) -> Plan:
@@ -79,12 +82,15 @@ def plan_node(draft: Draft, progress: Progress, run: Run) -> Plan:
     if progress.stage != Stage.ONLINE:
         # A node gets one turn. Whatever else came up during it waits for the next run.
         gated = Gated(gated.now, denied=gated.denied + [(step, _ANOTHER_TURN) for step in gated.later[:1]])
-    findings += [_pending(draft, step, need, run, gated.blocked) for step, need in gated.denied]
+    needs = sorted({need.variable for _, need in gated.denied})
+    findings += [
+        _pending(draft, step, need, partial(run.command_with, *needs), gated.blocked) for step, need in gated.denied
+    ]
     findings += [warning for step in gated.now for warning in step.warnings]
     findings += outside_work.cut_off_warnings(draft, gated.now)
     unfinished = paths.IN_MAINTENANCE in draft.node.files and progress.stage == Stage.ONLINE
     turn = gated.stage if gated.later else Stage.TURN if unfinished else None
-    return Plan(gated.now, gated.later, turn, findings, _advance(progress, gated.now))
+    return Plan(gated.now, gated.later, turn, findings, _advance(progress, gated.now), needs)
 
 
 def _has_error(findings: list[Finding]) -> bool:
@@ -191,7 +197,7 @@ def _ineffective(step: Step) -> Finding:
 _ANOTHER_TURN = Need(Stage.DRAINED, False, "gpufleet_allow_reboot", codes.REBOOT_PENDING)
 
 
-def _pending(draft: Draft, step: Step, need: Need, run: Run, blocked: list[Step]) -> Finding:
+def _pending(draft: Draft, step: Step, need: Need, command: Callable[[], str], blocked: list[Step]) -> Finding:
     why = ""
     if need.code is codes.RELOAD_PENDING:
         exposed = draft.node.exposed_containers
@@ -200,7 +206,7 @@ def _pending(draft: Draft, step: Step, need: Need, run: Run, blocked: list[Step]
     if blocked and step.impact is not Impact.RESTART:
         why += f" Waiting with it: {', '.join(each.name for each in blocked)}."
     return (need.code or codes.REBOOT_PENDING).finding(
-        f"Not done: {step.summary}.{why}", f"To finish, run: {run.command_with(need.variable)}"
+        f"Not done: {step.summary}.{why}", f"To finish, run: {command()}"
     )
 
 

@@ -1,4 +1,4 @@
-"""What a run publishes as custom stats, which AWX keeps as a job's artifacts."""
+"""How a run has ended: the closing table, and the custom stats that AWX keeps as a job's artifacts."""
 
 from __future__ import annotations
 
@@ -8,15 +8,15 @@ from dataclasses import asdict
 from typing import Any
 
 from ...module_utils._cluster.losses import skip_finding
-from ...module_utils._common.redact import redact
-from .._migration.report import facts_of, row_of, skipped_pods
-from .._turns import PLAN, TURN_ERROR, skipped_for, survey_of
+from .outcome import Outcome
+from .tables import abridge, align
 
 SCHEMA_VERSION = 1
-Variables = Mapping[str, Any]
+_SITE_COLUMNS = ("gpus", "driver", "owner", "pending")
+_NOTHING = "-"
 
 
-def as_stats(playbook: str, variables: Variables, results: Mapping[str, Any]) -> dict[str, Any]:
+def as_stats(playbook: str, variables: Mapping[str, Any], results: Mapping[str, Any]) -> dict[str, Any]:
     """AWX merges artifacts by their top-level names, so each job, and with it each slice, has its own."""
     job = str(variables.get("awx_job_id", ""))
     name = f"gpufleet_{playbook}_{job}" if job.isdigit() else f"gpufleet_{playbook}"
@@ -25,58 +25,46 @@ def as_stats(playbook: str, variables: Variables, results: Mapping[str, Any]) ->
     return {"data": {name: results, **twin}, "per_host": False, "aggregate": False}
 
 
-def results_of(playbook: str, hosts: Mapping[str, Variables], failed: set[str]) -> dict[str, Any]:
-    """From what the roles registered for each host."""
-    describe = {"site": _site, "handoff": _handoff, "verify": _verify}.get(playbook, _migration)
-    nodes = {host: describe(host, variables) for host, variables in hosts.items()}
-    for host, node in nodes.items():
-        node["failed"] = host in failed or node.get("failed") or any(_is_error(each) for each in node["findings"])
+def results_of(playbook: str, outcomes: Mapping[str, Outcome]) -> dict[str, Any]:
+    nodes = {}
+    for host, outcome in outcomes.items():
+        findings = [*outcome.findings, *([skip_finding(outcome.skipped_for)] if outcome.skipped_for else [])]
+        nodes[host] = {
+            **(outcome.columns if playbook == "site" else {}),
+            "outcome": _text(outcome),
+            "seconds_out_of_service": outcome.seconds,
+            "skipped_for": outcome.skipped_for,
+            "error": outcome.error,
+            "failed": outcome.error is not None,
+            "findings": [asdict(each) for each in findings if each.severity != "info"],
+        }
     return {"schema_version": SCHEMA_VERSION, "nodes": nodes}
 
 
-def has_met_site(variables: Variables) -> bool:
-    return PLAN in variables
+def closing_table(playbook: str, outcomes: Mapping[str, Outcome]) -> list[str]:
+    if playbook == "site":
+        return _site_table(outcomes)
+    shown = {host: each for host, each in outcomes.items() if each.has_gpus or each.error or playbook == "reboot"}
+    rows = [[host, _text(each), _seconds(each)] for host, each in shown.items()]
+    return align([["NODE", "OUTCOME", "OUT OF SERVICE"], *rows])
 
 
-def _site(host: str, variables: Variables) -> dict[str, Any]:
-    plan = variables.get(PLAN) or {}
-    summary = plan.get("summary", {})
-    unfinished = "summary" not in plan or (plan["has_steps"] and not plan["check_mode"])
-    error = redact(str(variables[TURN_ERROR])) if TURN_ERROR in variables else None
-    findings = _findings(plan, survey_of(host, variables))
-    failed = unfinished or error is not None
-    return _with_skip({**summary, "error": error, "failed": failed}, findings, skipped_for(host, variables))
+def _site_table(outcomes: Mapping[str, Outcome]) -> list[str]:
+    rows = [["NODE", *map(str.upper, _SITE_COLUMNS), "OUTCOME"]]
+    for host, outcome in outcomes.items():
+        cells = {**dict.fromkeys(_SITE_COLUMNS, "?"), **outcome.columns}
+        left = "" if cells["pending"] in ("?", _NOTHING) else f": {cells['pending']}"
+        if outcome.error:
+            cells["pending"] = f"FAILED{left}"
+        elif outcome.skipped_for:
+            cells["pending"] = f"SKIPPED for {abridge(outcome.skipped_for)}{left}"
+        rows.append([host, *cells.values(), "skipped" if outcome.skipped_for else outcome.text or _NOTHING])
+    return align(rows if any(row[-1] != _NOTHING for row in rows[1:]) else [row[:-1] for row in rows])
 
 
-def _handoff(host: str, variables: Variables) -> dict[str, Any]:
-    own, plan = variables.get("__operator_handoff_host"), variables.get("__operator_handoff_plan")
-    return _with_skip({}, _findings(own, plan, survey_of(host, variables)), skipped_for(host, variables))
+def _text(outcome: Outcome) -> str:
+    return outcome.text or ("nothing to do" if outcome.has_gpus else "no GPU")
 
 
-def _with_skip(result: dict[str, Any], findings: list[Any], pods: list[str]) -> dict[str, Any]:
-    return {**result, "skipped_for": pods, "findings": [*findings, *([asdict(skip_finding(pods))] if pods else [])]}
-
-
-def _verify(host: str, variables: Variables) -> dict[str, Any]:
-    proof = variables.get("__operator_handoff_proof") or {}
-    own = {"findings": proof["findings"].get(host, [])} if "table" in proof else proof
-    return {
-        "findings": _findings(variables.get("__operator_handoff_host"), variables.get("__operator_handoff_wait"), own)
-    }
-
-
-def _migration(host: str, variables: Variables) -> dict[str, Any]:
-    facts = facts_of(variables)
-    outcome, seconds, error = row_of(host, facts) or ("no GPU", None, None)
-    refusals = facts["observed"].get("refusals") or facts["plan"].get("refused", {}).get(host, [])
-    result = {"outcome": outcome, "seconds_out_of_service": seconds, "error": error, "failed": error is not None}
-    findings = [*refusals, *_findings(facts["observed"], facts["plan"], facts["prepared"])]
-    return _with_skip(result, findings, skipped_pods(host, facts))
-
-
-def _findings(*results: Variables | None) -> list[Any]:
-    return [each for result in results for each in (result or {}).get("findings", []) if each["severity"] != "info"]
-
-
-def _is_error(finding: Variables) -> bool:
-    return bool(finding["severity"] == "error")
+def _seconds(outcome: Outcome) -> str:
+    return _NOTHING if outcome.seconds is None else f"{outcome.seconds:.0f} s"

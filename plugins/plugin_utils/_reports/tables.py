@@ -1,18 +1,17 @@
-"""The table that closes a run."""
+"""Tables, and the words for a node in them."""
 
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Sequence
 from itertools import chain, islice
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from ...module_utils._node.facts import Node
     from .._node_plan.builder import Draft
     from .._node_plan.node import Plan
 
-_COLUMNS = ("node", "gpus", "driver", "owner", "pending")
 _NOTHING = "-"
 
 
@@ -38,21 +37,6 @@ def describe_node(draft: Draft, plan: Plan) -> dict[str, str]:
         else _NOTHING,
         "pending": ", ".join(dict.fromkeys(pending)) or _NOTHING,
     }
-
-
-def fleet_table(
-    plans: Mapping[str, Mapping[str, Any]], surviving: Collection[str], skipped_for: Mapping[str, Sequence[str]]
-) -> list[str]:
-    rows = [[column.upper() for column in _COLUMNS]]
-    for host, plan in plans.items():
-        row = {**dict.fromkeys(_COLUMNS, "?"), **plan.get("summary", {}), "node": host}
-        if host not in surviving:
-            left = "" if row["pending"] in ("?", _NOTHING) else f": {row['pending']}"
-            row["pending"] = "UNREACHABLE" if plan.get("unreachable") else f"FAILED{left}"
-        elif skipped_for.get(host):
-            row["pending"] = f"SKIPPED for {abridge(skipped_for[host])}: {row['pending']}"
-        rows.append([row[column] for column in _COLUMNS])
-    return align(rows)
 
 
 def abridge(*lists: Sequence[str]) -> str:

@@ -47,7 +47,8 @@ class MigrationSettings:
         return Query("node_migration_query", self.query, "pci.gpus[?architecture=='ampere']", node_facts)
 
 
-ALL_VARIABLES = (*HANDOFF_VARIABLES, *(f"{PREFIX}_{each.name}" for each in fields(MigrationSettings)))
+OWN_VARIABLES = tuple(f"{PREFIX}_{each.name}" for each in fields(MigrationSettings))
+ALL_VARIABLES = (*HANDOFF_VARIABLES, *OWN_VARIABLES)
 
 
 def read_migration_settings(variables: Mapping[str, Any]) -> MigrationSettings:

@@ -6,10 +6,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any, TypeVar
 
+from ...module_utils._cluster.losses import DrainRules
 from ...module_utils._common.findings import Finding, Refusal
 from ...module_utils._sysext.images import FLAVOUR
 from . import readers as read
 from .advisories import Advisories, read_advisories
+from .label_selector import label_selector
 from .limits import check_variable
 from .refused_value import refused_value
 
@@ -25,7 +27,8 @@ class FleetSettings:
     driver_owner: str | None = setting(read.one_of("host", "operator", "sysext"), None)
     allow_reboot: bool = setting(read.boolean, False)
     allow_restart: bool = setting(read.boolean, False)
-    max_unavailable: int = setting(read.number(1), 1)
+    max_unavailable: str = setting(read.count_or_percentage, "1")
+    max_failures: int = setting(read.number(0), 0)
     break_lock: bool = setting(read.boolean, False)
     kubectl_host: str = setting(read.text, "localhost")
     kubeconfig: str | None = setting(read.file_path, None)
@@ -89,14 +92,16 @@ class MaintenanceSettings:
     force: bool = setting(read.boolean, False)
     delete_emptydir_data: bool = setting(read.boolean, False)
     evict_jobs: bool = setting(read.boolean, False)
+    wait_timeout: int = setting(read.number(0), 0)
+    wait_for: dict[str, Any] | None = field(default=None, metadata={"reader": label_selector})
     accept_mig_loss: bool = setting(read.boolean, False)
     drain_timeout: int = setting(read.number(1), 600)
     reboot_timeout: int = setting(read.number(1), 1200)
     ready_timeout: int = setting(read.number(1), 600)
 
     @property
-    def drain_rules(self) -> dict[str, bool]:
-        return {"force": self.force, "delete_emptydir_data": self.delete_emptydir_data, "evict_jobs": self.evict_jobs}
+    def drain_rules(self) -> DrainRules:
+        return DrainRules(self.force, self.delete_emptydir_data, self.evict_jobs, self.wait_for, self.wait_timeout > 0)
 
 
 @dataclass(frozen=True)

@@ -35,6 +35,13 @@ def number(minimum: int) -> Reader:
     return read
 
 
+def count_or_percentage(value: Any) -> str:
+    text = str(value).strip().removesuffix(".0")
+    if not re.fullmatch(r"0*[1-9][0-9]{0,8}|(100|[1-9][0-9]?) ?%", text):
+        raise Misspelt("a whole number of 1 or more, or a percentage from 1% to 100%")
+    return text.replace(" ", "")
+
+
 def one_of(*choices: str) -> Reader:
     """A hyphen and an underscore count as the same."""
     by_spelling = {choice.replace("-", "_"): choice for choice in choices}

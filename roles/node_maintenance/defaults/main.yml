@@ -2,6 +2,8 @@
 node_maintenance_force: false
 node_maintenance_delete_emptydir_data: false
 node_maintenance_evict_jobs: false
+node_maintenance_wait_timeout: 0
+node_maintenance_wait_for:
 node_maintenance_accept_mig_loss: false
 node_maintenance_drain_timeout: 600
 node_maintenance_reboot_timeout: 1200

@@ -4,7 +4,7 @@ argument_specs:
     short_description: Drain, reboot and restore a Kubernetes node
     description:
       - Takes nodes out of service within C(gpufleet_max_unavailable), and takes back only its own cordon.
-      - The other roles and C(site) drain and reboot through it, so its variables apply to them too.
+      - Its variables apply to every playbook and role that drains or reboots.
       - Needs root on the node and kubectl on C(gpufleet_kubectl_host). Supports check mode.
     options:
       node_maintenance_state:
@@ -28,6 +28,15 @@ argument_specs:
         description: Evict GPU pods that run to completion and pods that are marked not to be evicted, instead of skipping their node.
         type: bool
         default: false
+      node_maintenance_wait_timeout:
+        description:
+          - Seconds for which a cordoned node waits for its jobs, while other nodes go on. It is then uncordoned and
+            skipped, unless O(node_maintenance_evict_jobs) is set. With V(0), it is skipped without a cordon.
+        type: int
+        default: 0
+      node_maintenance_wait_for:
+        description: A label selector, such as V(work=training), for more pods that must finish before a drain.
+        type: str
       node_maintenance_accept_mig_loss:
         description: Reboot a node although nothing would recreate its MIG instances.
         type: bool

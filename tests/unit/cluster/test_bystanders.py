@@ -3,7 +3,7 @@
 import pytest
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._cluster import marks
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.findings import Refusal
-from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._clients.cluster import ClusterAccess
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._clients.cluster import ClusterClient
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._handoff import cdi_hook, serving
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._settings.node import read_settings
 
@@ -250,7 +250,7 @@ def test_the_collections_own_daemon_set_is_no_bystander(machine):
 def test_the_ignored_names_reach_the_read_as_typed():
     asked = {}
     settings = read_settings({"gpufleet_ignored_daemonsets": "y/theirs, y/other"}).gpufleet
-    ClusterAccess(lambda _, arguments: asked.update(arguments) or {}, settings).read()
+    ClusterClient(lambda _, arguments: asked.update(arguments) or {}, settings).read()
     assert asked["ignored"] == ["y/theirs", "y/other"]
     with pytest.raises(Refusal, match="each namespace/name"):
         read_settings({"gpufleet_ignored_daemonsets": ["theirs"]})

@@ -19,5 +19,11 @@ WEBHOOKS_UNCHECKED = Code("webhooks_unchecked", "warning", "The account may not 
 POD_TOLERATES_CORDON = Code("pod_tolerates_cordon", "warning", "A GPU pod's replacement may land on the drained node.")
 POD_RETURNED = Code("pod_returned", "error", "An evicted pod's replacement landed on the cordoned node.")
 TOO_MANY_UNAVAILABLE = Code("too_many_unavailable", "error", "`gpufleet_max_unavailable` nodes are already out.")
-LOCK_LOST = Code("lock_lost", "error", "Another job took over this job's claim on a node.")
+LOCK_LOST = Code("lock_lost", "error", "Another job took over this job's lock on a node.")
 NODE_NOT_READY = Code("node_not_ready", "error", "The Node or its DaemonSet pods were not Ready at the deadline.")
+ETCD_QUORUM_AT_RISK = Code("etcd_quorum_at_risk", "error", "Another member of etcd is down, so this one stays up.")
+NEIGHBOUR_AT_WORK = Code(
+    "neighbour_at_work", "warning", "The node is skipped, because kured, NVSentinel or the operator is working on it."
+)
+ROLLOUT_HALTED = Code("rollout_halted", "error", "A node failed; the message says how it is left, and what to run.")
+HOOK_UNFIT = Code("hook_unfit", "error", "A hook has a task that cannot run while nodes go at their own pace.")

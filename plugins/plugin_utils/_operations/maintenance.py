@@ -1,0 +1,219 @@
+"""What `site`, `reboot`, `handoff` and role node_maintenance share.
+
+Their work is derived from the node in each run, so they keep no record of their steps on the Node.
+"""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+from ...module_utils._cluster import cordon
+from ...module_utils._cluster.checkpoint import Checkpoint, Drain
+from ...module_utils._cluster.drain_check import Needs
+from ...module_utils._cluster.losses import data_finding
+from ...module_utils._cluster.nodes import KubeNode
+from ...module_utils._common.findings import Finding, Refusal
+from ...module_utils._common.paths import IN_MAINTENANCE
+from .._clients.node import Result
+from .._clients.shell.changes import operation, perform
+from .._handoff.member import OPERATOR, Member, describe_member
+from .._handoff.proof import pending_faults, prove
+from .._handoff.waiting import Waiter, without_validator
+from .._node_plan.builder import Draft
+from .._node_plan.downtime import Downtime
+from .._rollout.context import Context, Step
+from .._rollout.lineup import blockers_of
+from .._rollout.operation import Left, Route
+from .._rollout.progress import NodeProgress
+from .._rollout.queue import Entry, Queue
+from .._settings.handoff import NodeSettings, StackSettings, VerifySettings
+
+_SUMMARIES = {
+    "save": "note the maintenance on the host, and download",
+    "cordon": "cordon",
+    "before_drain": "run the tasks before the drain",
+    "drain": "drain",
+    "change": "change the node",
+    "reboot": "reboot",
+    "booted": "wait for the kubelet",
+    "verify": "verify",
+    "before_uncordon": "run the tasks before the uncordon",
+    "uncordon": "restore the cordon's state",
+    "settle": "let the DaemonSets recover",
+}
+_BEFORE_THE_CHANGE = ("slot", "save", "cordon", "before_drain", "drain")
+_RETURN = ["before_uncordon", "uncordon", "settle"]
+
+
+@dataclass
+class Maintained:
+    """A node as it was when its slot came, and as it was last seen."""
+
+    downtime: Downtime | None = None
+    member: Member | None = None
+    was_healthy: bool = False
+    daemon_sets: list[str] = field(default_factory=list)
+
+
+class Maintenance:
+    role = "node_rollout"
+    minds_neighbours = True
+    name = "maintenance"
+
+    def __init__(self) -> None:
+        self.on_node: Mapping[str, Step] = {
+            "save": self.save,
+            "observe_again": self._observe_again,
+            "settle": self.settle,
+        }
+        self.in_cluster: Mapping[str, Step] = {"verify": _wait_for_stack, "check": _check_health}
+
+    def look(self, context: Context) -> Draft:
+        raise NotImplementedError
+
+    def downtime(self, context: Context, draft: Draft) -> Downtime | None:
+        """From the node as it is now."""
+        raise NotImplementedError
+
+    def finished(self, context: Context) -> str:
+        raise NotImplementedError
+
+    def needs_slot(self, context: Context) -> bool:
+        return True
+
+    def observe(self, context: Context, *, undoing: bool) -> None:
+        if not undoing:
+            draft = self.look(context)
+            context.files.write(Maintained(self.downtime(context, draft), _member(draft)), context.host)
+
+    def route(self, context: Context, entry: Entry) -> Route:
+        with context.files.update(Maintained, context.host) as state:
+            if (downtime := state.downtime) is None:
+                return Route(reason="its work is done")
+            if entry.node and downtime.request != "in_service" and (pods := _check_node(context, entry.node, state)):
+                return Route(skipped_for=pods)
+        if downtime.request:
+            steps = ["cordon", "before_drain", "drain"] if downtime.drains else ["verify", *_RETURN]
+        else:
+            leaving = ["save", "cordon", "before_drain", "drain"] if downtime.drains else []
+            steps = [*leaving, "change", "verify", *(_RETURN if downtime.drains or downtime.unfinished else ["settle"])]
+        return Route(steps, self.name)
+
+    def route_after_failure(self, context: Context, entry: Entry) -> Route:
+        """Until the change, nothing has happened to the node but its drain."""
+        downtime, progress = _downtime(context), context.files.read(NodeProgress, context.host)
+        if downtime.unfinished or not downtime.drains or progress.step not in _BEFORE_THE_CHANGE:
+            return Route()
+        return Route(_RETURN, self.name, is_undo=True)
+
+    def checkpoint(self, context: Context, node: str, step: str) -> Checkpoint:
+        state, downtime = context.files.read(Maintained, context.host), _downtime(context)
+        rules, is_undo = context.settings.node_maintenance, context.files.read(NodeProgress, context.host).route.is_undo
+        is_out = downtime.drains and not is_undo and step not in ("save", "settle")
+        drain = Drain(downtime.rules, rules.drain_timeout, step != "drain", downtime.may_skip and step == "drain")
+        return Checkpoint(
+            node=node,
+            service=cordon.IN if step == "uncordon" else cordon.OUT if is_out else None,
+            purpose=cordon.REQUESTED if downtime.request else cordon.MAINTENANCE,
+            drain=drain if is_out and step in ("drain", "change", "reboot") else None,
+            old_boot_id=downtime.boot_id if step == "booted" else None,
+            boot_id=self.boot_id(context) if step == "verify" else None,
+            # After the uncordon, since a DaemonSet may need a pod that has no other node to run on.
+            daemon_sets=state.daemon_sets if step == "settle" and not is_undo else [],
+            timeout=rules.ready_timeout,
+        )
+
+    def boot_id(self, context: Context) -> str:
+        return _downtime(context).boot_id
+
+    def summary(self, context: Context, step: str) -> str:
+        return _SUMMARIES[step]
+
+    def left(self, context: Context, node: KubeNode | None) -> Left:
+        progress = context.files.read(NodeProgress, context.host)
+        if node and node.cordoned and cordon.ANNOTATION in node.annotations:
+            return Left(is_out=True, is_unfinished=True)
+        # A runtime that did not come back, or a host outside a cluster, is as unavailable as a cordoned Node.
+        return Left(is_out=not progress.at_end and progress.step not in (*_BEFORE_THE_CHANGE, "settle"))
+
+    def save(self, context: Context) -> Result:
+        perform(context.task.shell, [operation("write", IN_MAINTENANCE, json.dumps(_downtime(context).record))])
+        return {"changed": True}
+
+    def settle(self, context: Context) -> Result:
+        downtime = _downtime(context)
+        is_noted = downtime.unfinished or (downtime.drains and not downtime.request)
+        if is_noted:
+            perform(context.task.shell, [operation("remove", IN_MAINTENANCE)])
+        return {"changed": is_noted}
+
+    def _observe_again(self, context: Context) -> None:
+        with context.files.update(Maintained, context.host) as state:
+            state.member = _member(self.look(context)) if state.was_healthy else state.member
+
+
+def _downtime(context: Context) -> Downtime:
+    downtime = context.files.read(Maintained, context.host).downtime
+    assert downtime, "a node without work has no steps"
+    return downtime
+
+
+def _member(draft: Draft) -> Member:
+    """With handoff's defaults: a node that differs from its variables still serves pods."""
+    return describe_member(draft, StackSettings(), NodeSettings())
+
+
+def _check_node(context: Context, node: str, state: Maintained) -> list[str]:
+    """Notes what must come back, and returns the pods for which the node is skipped."""
+    downtime = _downtime(context)
+    outlook = context.looking.outlooks({node: downtime.rules}, Needs(is_rechecked=True, tainted=False))[node]
+    if downtime.drains and outlook.awaited and downtime.may_skip:
+        return outlook.awaited
+    data = [data_finding({node: outlook.with_data})] if outlook.with_data else []
+    if downtime.drains and (blockers := blockers_of(downtime, outlook) + data):
+        raise Refusal(*blockers)
+    for warning in outlook.warnings if downtime.drains else ():
+        context.task.warn(warning, context.host)
+    state.daemon_sets = [] if downtime.loses_driver else outlook.daemon_sets + outlook.operands
+    # A fault that it had before is not this run's. Without another Node, its pods may need those that it evicts.
+    is_judged = not (downtime.request or downtime.loses_driver or context.files.read(Queue).is_single_node)
+    state.was_healthy = is_judged and _fault(context, node, state.member) is None
+    return []
+
+
+def _fault(context: Context, node: str, member: Member | None, waiter: Waiter | None = None) -> Finding | None:
+    assert member
+    cluster, seen = context.looking.around(node), waiter and waiter.last_seen
+    faults = prove({context.host: member}, cluster, StackSettings(), VerifySettings(), run_pods=False, seen=seen)
+    return next((fault for fault in faults.values() if fault and fault.severity == "error"), None)
+
+
+def _waiter(context: Context, node: str, member: Member) -> Waiter:
+    """The operator builds its driver anew after a reboot."""
+    ready_timeout = context.settings.node_maintenance.ready_timeout
+    seconds = max(ready_timeout, context.handoff[2].verify_timeout) if member.driver == OPERATOR else ready_timeout
+    return Waiter(context.looking.around(node), context.say, seconds)
+
+
+def _wait_for_stack(context: Context) -> Result:
+    """The host shows the operator's driver and toolkit only once their pods are back."""
+    state, node = context.files.read(Maintained, context.host), context.files.read(Queue).entry(context.host).node
+    if not (node and state.was_healthy and state.member and OPERATOR in (state.member.driver, state.member.toolkit)):
+        return {}
+    waiter = _waiter(context, node, state.member)
+    waiter.for_nodes([node], without_validator)
+    return {"waited": waiter.waited}
+
+
+def _check_health(context: Context) -> Result:
+    state, node = context.files.read(Maintained, context.host), context.files.read(Queue).entry(context.host).node
+    if not (node and state.was_healthy and state.member):
+        return {}
+    waiter = _waiter(context, node, state.member)
+    waiter.until_none(partial(pending_faults, {context.host: state.member}))
+    if fault := _fault(context, node, state.member, waiter):
+        raise Refusal(replace(fault, message=f"The node was healthy before. {fault.message}"))
+    return {"waited": waiter.waited}

@@ -1,0 +1,95 @@
+"""Match hosts to their Nodes and check their drains, for the operations whose work is a `Downtime`."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from ...module_utils._cluster.drain_check import Needs, Outlook
+from ...module_utils._cluster.losses import skip_finding
+from ...module_utils._cluster.nodes import KubeNode
+from ...module_utils._cluster.survey import NodesById, mig_loss, operator_partitions
+from ...module_utils._common.findings import Finding, Refusal
+from .._clients.cluster import ClusterClient
+from .._node_plan.downtime import Downtime
+from .preflight import NO_DRAIN, Lineup, drain_lines, lacks_spare_members, spare_work
+
+
+@dataclass
+class Checked:
+    """By host."""
+
+    lineup: Lineup = field(default_factory=Lineup)
+    lines: dict[str, list[str]] = field(default_factory=dict)
+    warnings: dict[str, list[Finding]] = field(default_factory=dict)
+    skipped_for: dict[str, list[str]] = field(default_factory=dict)
+    refused: dict[str, list[Finding]] = field(default_factory=dict)
+
+
+def check_downtimes(cluster: ClusterClient, downtimes: Mapping[str, Downtime]) -> Checked:
+    """One host's trouble does not stop the others. Data at stake does."""
+    checked = Checked()
+    nodes, outlooks = _read(cluster, downtimes, checked)
+    skipped = spare_work(outlooks)
+    for host, downtime in downtimes.items():
+        if host in checked.refused:
+            continue
+        node = nodes.get(host)
+        outlook = outlooks.get(node.name, NO_DRAIN) if node else NO_DRAIN
+        if node and node.name in skipped and downtime.may_skip:
+            checked.skipped_for[host] = skipped[node.name]
+            checked.lines[host] = [f"Skip Node {node.name}, where pod {', '.join(skipped[node.name])} must finish"]
+        elif blockers := blockers_of(downtime, outlook):
+            checked.refused[host] = blockers
+        else:
+            checked.lineup.add(host, node, outlook, downtime.limit, resumed=is_resumed(downtime))
+            checked.lines[host] = _lines(downtime, node, outlook, checked.lineup)
+            checked.warnings[host] = outlook.warnings
+    return checked
+
+
+def is_resumed(downtime: Downtime) -> bool:
+    return downtime.unfinished or downtime.request == "in_service"
+
+
+def blockers_of(downtime: Downtime, outlook: Outlook) -> list[Finding]:
+    if outlook.awaited and not downtime.may_skip:
+        finding = skip_finding(outlook.awaited)
+        return [Finding(finding.code, "error", finding.message, finding.remedy)]
+    return outlook.objections
+
+
+def _read(
+    cluster: ClusterClient, downtimes: Mapping[str, Downtime], checked: Checked
+) -> tuple[dict[str, KubeNode], dict[str, Outlook]]:
+    members = {host: each for host, each in downtimes.items() if each.in_cluster}
+    nodes = {}
+    try:
+        checked.lineup.nodes = cluster.nodes() if members else []
+        by_id = NodesById(checked.lineup.nodes)
+        for host, downtime in members.items():
+            try:
+                nodes[host] = _match(by_id, downtime)
+            except Refusal as refusal:
+                checked.refused[host] = list(refusal.findings)
+        draining = {node.name: members[host].rules for host, node in nodes.items() if members[host].drains}
+        return nodes, cluster.outlooks(draining, Needs(tainted=False))
+    except Refusal as refusal:
+        checked.refused.update({host: list(refusal.findings) for host in members})
+        return {}, {}
+
+
+def _match(by_id: NodesById, downtime: Downtime) -> KubeNode:
+    node = by_id.match(downtime.boot_id, downtime.machine_id)
+    if downtime.mig_at_risk and not operator_partitions(node):
+        raise Refusal(mig_loss(downtime.mig_at_risk))
+    return node
+
+
+def _lines(downtime: Downtime, node: KubeNode | None, outlook: Outlook, lineup: Lineup) -> list[str]:
+    if node is None:
+        return downtime.lines
+    is_only_member = downtime.request is None and lacks_spare_members(node, lineup.nodes)
+    details = [f"  {line}" for line in drain_lines(outlook, is_only_member=is_only_member)]
+    first = f"Drain Node {node.name}" if downtime.drains else f"With its pods still on Node {node.name}:"
+    return [first, *details, *downtime.lines]

@@ -1,0 +1,123 @@
+"""What is checked for all nodes before the first leaves service, and the queue that comes of it."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from ...module_utils._cluster import losses, marks
+from ...module_utils._cluster.drain_check import Outlook
+from ...module_utils._cluster.nodes import KubeNode
+from ...module_utils._common.codes.cluster import HOOK_UNFIT
+from ...module_utils._common.codes.node import SETTING_INVALID
+from ...module_utils._common.findings import Refusal
+from .._handoff.labels import is_gpu_node
+from .._reports.tables import abridge
+from .context import Context
+from .queue import Entry, Queue, in_order, limit_of
+
+NO_DRAIN = Outlook([], [], [])
+# The first two end the whole run under host_pinned, and the others would skip the uncordon.
+_UNFIT_ACTIONS = ("pause", "add_host")
+_UNFIT_METAS = ("end_play", "end_host", "end_batch")
+
+
+@dataclass
+class Lineup:
+    """The nodes that are to leave service."""
+
+    entries: list[Entry] = field(default_factory=list)
+    # Their gpufleet_max_unavailable, and the Nodes of which that may be a percentage.
+    limits: list[str] = field(default_factory=list)
+    nodes: Sequence[KubeNode] = ()
+    refuges: list[list[str]] = field(default_factory=list)
+
+    def add(self, host: str, node: KubeNode | None, outlook: Outlook, limit: str, *, resumed: bool) -> None:
+        load = 2 if outlook.waits_for else int(outlook.is_busy)
+        self.entries.append(Entry(host, node and node.name, resumed, load, node is not None and node.runs_etcd))
+        self.limits.append(limit)
+        self.refuges += outlook.refuges
+
+
+def spare_work(outlooks: Mapping[str, Outlook]) -> dict[str, list[str]]:
+    """By Node, the pods for which it is skipped. Data at stake refuses the whole run: one answer serves all its pods."""
+    if at_stake := {node: each.with_data for node, each in outlooks.items() if each.with_data and not each.awaited}:
+        raise Refusal(losses.data_finding(at_stake))
+    return {node: each.awaited for node, each in outlooks.items() if each.awaited}
+
+
+def drain_lines(outlook: Outlook, *, is_only_member: bool) -> list[str]:
+    lines = [f"Wait for pod {abridge(outlook.waits_for)} to finish"] if outlook.waits_for else []
+    lines += ["The API server is down meanwhile: etcd has too few members to bear that"] if is_only_member else []
+    return lines + outlook.evictions
+
+
+def lacks_spare_members(node: KubeNode, nodes: Collection[KubeNode]) -> bool:
+    return node.runs_etcd and sum(each.runs_etcd for each in nodes) < 3
+
+
+def queue_up(context: Context, operation: str, lineup: Lineup, *, goes_on: bool = False) -> Queue:
+    """With `goes_on`, the failures of this run's earlier queue still count. Check mode starts no node."""
+    counted = {*(node.name for node in lineup.nodes if is_gpu_node(node)), *(e.node or e.host for e in lineup.entries)}
+    earlier = context.files.find(Queue) if goes_on else None
+    queue = Queue(
+        operation=operation,
+        entries=in_order(lineup.entries),
+        limit=limit_of(lineup.limits, len(counted)),
+        max_failures=context.settings.gpufleet.max_failures,
+        refuges=lineup.refuges,
+        uncordoned=[
+            each.name for each in lineup.nodes if marks.is_out_of_service(each.annotations) and not each.cordoned
+        ],
+        is_single_node=len(lineup.nodes) == 1,
+        failures=earlier.failures if earlier else 0,
+    )
+    context.files.write(Queue() if context.task.check_mode else queue)
+    return queue
+
+
+def warn_of_forks(context: Context, queue: Queue) -> None:
+    forks = int(context.task.vars.get("ansible_forks") or queue.limit)
+    if forks < min(queue.limit, len(queue.entries)):
+        context.task.say(f"Only {forks} nodes go at once, not {queue.limit}. For more, add --forks {queue.limit}.")
+
+
+def check_hooks(context: Context) -> None:
+    options = context.options
+    for name, path in (("before_drain", options.before_drain), ("before_uncordon", options.before_uncordon)):
+        if path and not os.path.isfile(path):
+            # The value may be a command with a token in it.
+            raise SETTING_INVALID.refusal(
+                f"node_migration_{name} names no file.",
+                f"Give the path of a task file. A relative one starts at {os.getcwd()}.",
+            )
+        if path and (unfit := sorted(set(_unfit_keywords(context, path, [])))):
+            raise HOOK_UNFIT.refusal(
+                f"node_migration_{name} uses {' and '.join(unfit)}, but each node runs its hooks at its own pace.",
+                "Use wait_for with a timeout instead of pause, and move the others to a play of their own.",
+            )
+
+
+def _unfit_keywords(context: Context, path: str, seen: list[str]) -> Iterator[str]:
+    tasks = list(context.task.load_tasks(path))
+    while tasks:
+        if not isinstance(task := tasks.pop(), Mapping):
+            continue
+        for key, value in task.items():
+            action = str(key).removeprefix("ansible.builtin.").removeprefix("ansible.legacy.")
+            if action in ("block", "rescue", "always"):
+                tasks += value or []
+            elif action in _UNFIT_ACTIONS or (action == "run_once" and value):
+                yield action
+            elif action == "meta" and value in _UNFIT_METAS:
+                yield f"meta: {value}"
+            elif action in ("import_tasks", "include_tasks"):
+                nested = os.path.join(
+                    os.path.dirname(path), str(value.get("file") if isinstance(value, Mapping) else value)
+                )
+                yield from (
+                    _unfit_keywords(context, nested, [*seen, path])
+                    if os.path.isfile(nested) and nested not in seen
+                    else ()
+                )

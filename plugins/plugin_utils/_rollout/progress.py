@@ -1,0 +1,38 @@
+"""How far this run has taken one node. A later run needs none of it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from ...module_utils._common.findings import Finding
+from .operation import Route
+
+
+@dataclass
+class Failure:
+    step: str
+    cause: str
+    findings: list[Finding] = field(default_factory=list)
+
+
+@dataclass
+class NodeProgress:
+    # Seconds since the epoch. None until it has a slot.
+    started: float | None = None
+    not_started: str | None = None
+    route: Route = field(default_factory=Route)
+    step: str = "slot"
+    at_end: bool = False
+    skipped_for: list[str] = field(default_factory=list)
+    # Why it is skipped, if not for pods.
+    skipped: Finding | None = None
+    # The first, and that of the attempt to go back.
+    failures: list[Failure] = field(default_factory=list)
+    seconds_waiting: float = 0
+    # When it left service, and when it returned.
+    since: float | None = None
+    until: float | None = None
+
+    @property
+    def must_undo(self) -> bool:
+        return self.started is not None and bool(self.route.steps) and bool(self.failures or self.skipped_for)
