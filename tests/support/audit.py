@@ -18,6 +18,8 @@ GPU_TOLERATION = {"key": "nvidia.com/gpu", "operator": "Exists", "effect": "NoSc
 # Debian's own driver, which the lab has, is past its end of life.
 STILL_SUPPORTED = {"gpufleet_advisories": [{"branch": 550, "end_of_life": "2999-01"}]}
 VALIDATOR = "nvidia-operator-validator"
+OF_THE_DRIVER = ("gpu_lost", "driver_absent", "driver_not_loaded")
+OF_THE_SERVICE = ("cri_disabled", "containerd_config_invalid", "runtime_down")
 
 
 def checked(report: dict) -> dict:
@@ -27,6 +29,20 @@ def checked(report: dict) -> dict:
 
 def codes(entry: dict) -> list[str]:
     return [finding["code"] for finding in entry["findings"]]
+
+
+def with_faults(member, found):
+    """Puts each finding where a real host has it. Returns the Member, and what is left for an audit alone."""
+    fault = next((each for each in found.get("driver", []) if each.code in OF_THE_DRIVER), member.driver_fault)
+    of_service = [each for each in found.get("runtime", []) if each.code in OF_THE_SERVICE]
+    runtime = replace(
+        member.runtime,
+        is_up=found.pop("runtime_up", member.runtime.is_up),
+        nvidia_is_default=found.pop("nvidia_is_default", member.runtime.nvidia_is_default),
+        fault=next(iter(of_service), member.runtime.fault),
+    )
+    found["runtime"] = [each for each in found.get("runtime", []) if each not in of_service]
+    return replace(member, driver_fault=fault, runtime=runtime), found
 
 
 class ServedFleet(Fleet):
@@ -49,12 +65,11 @@ class ServedFleet(Fleet):
     def serve(self, host, found=(), **facts):
         """`found` is what the host's own examination differs in."""
         node = self.add(host, labels=ADOPTED, **facts)
+        self.members[host], found = with_faults(self.members[host], dict(found))
         node.allocatable["nvidia.com/gpu"] = 1
         self.state.operands.append(Operand(node.name, f"gpu-operator/{VALIDATOR}-{host}", VALIDATOR, True, ""))
-        sound = Examined(
-            self.members[host], "1 x A100-PCIE-40GB", "packages", "1.20.0-1", False, True, [], [], None, []
-        )
-        self.examined[host] = replace(sound, **dict(found))
+        healthy = Examined(self.members[host], "1 x A100-PCIE-40GB", "packages", "1.20.0-1", [], [], None, [])
+        self.examined[host] = replace(healthy, **found)
         return node
 
     def report(self, query=None, with_cluster=True, unread=None, inventory=None) -> dict:

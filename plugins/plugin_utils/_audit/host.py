@@ -1,24 +1,23 @@
-"""What a host shows by itself: the faults that `site` would report, and those that it would mend."""
+"""What a host shows by itself: the faults that `site` would report, and those that it would fix."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
-from ...module_utils._common.codes import audit as codes
 from ...module_utils._common.codes import driver as driver_codes
 from ...module_utils._common.codes.migration import MIGRATION_UNFINISHED
 from ...module_utils._common.findings import Finding
 from ...module_utils._driver import owner
-from ...module_utils._node.facts import Node
 from ...module_utils._packages.installed import TOOLKIT_PACKAGES
 from .._handoff.member import Member
+from .._health.rule import as_error
 from .._node_plan.builder import Draft
 from .._node_plan.node import DRIVER, SYSEXT
 from .._reports.tables import describe_cards
 from . import security
 from .planning import planned, whole_role
-from .runtime import handler_fault, of_toolkit_extension, runtime_findings, spec_faults
+from .runtime import of_toolkit_extension, runtime_findings, spec_faults, unconfigured_handler
 
 
 @dataclass(frozen=True)
@@ -27,13 +26,10 @@ class Examined:
     cards: str
     driver_owner: str
     toolkit_version: str | None
-    # Under any name; AKS has another.
-    nvidia_is_default: bool
-    runtime_up: bool
     driver: list[Finding]
     # Those that stand whatever the driver's state.
     runtime: list[Finding]
-    # Only the cluster can tell whether the handler is needed.
+    # A handler that the files lack. Only the cluster can tell whether it is needed.
     handler: Finding | None
     # A driver that is down has no device files either.
     stale_specs: list[Finding]
@@ -48,21 +44,16 @@ class Examined:
 
 
 def examine(draft: Draft, member: Member, taints: Sequence[dict[str, str]] = ()) -> Examined:
-    node, loaded = draft.node, draft.node.runtime.cri.settings
-    default = loaded.handlers.get(loaded.default_runtime) if loaded else None
+    node, is_unused = draft.node, member.runtime.is_unused
     toolkit = next((package.version for package in node.installed if package.name == TOOLKIT_PACKAGES[0]), None)
-    # Such as a machine for Docker alone.
-    without_cri = draft.settings.container_toolkit.runtime == "none" and not member.in_cluster
     return Examined(
         member=member,
         cards=describe_cards(node),
         driver_owner=node.driver.owner,
         toolkit_version=toolkit,
-        nvidia_is_default=default is not None and "nvidia" in default.binary,
-        runtime_up=node.runtime.cri.ready,
-        driver=_driver_findings(draft),
-        runtime=runtime_findings(draft, member) if member.runs_containers and not without_cri else [],
-        handler=None if without_cri else handler_fault(node, member),
+        driver=_driver_findings(draft, member),
+        runtime=runtime_findings(draft, member) if member.runs_containers and not is_unused else [],
+        handler=None if is_unused else unconfigured_handler(node),
         stale_specs=spec_faults(draft, member),
         taints=list(taints),
         driver_mounted=node.driver.owner == owner.OPERATOR and node.driver.has_smi,
@@ -72,17 +63,13 @@ def examine(draft: Draft, member: Member, taints: Sequence[dict[str, str]] = ())
     )
 
 
-def as_error(finding: Finding) -> Finding:
-    return replace(finding, severity="error")
-
-
-def _driver_findings(draft: Draft) -> list[Finding]:
+def _driver_findings(draft: Draft, member: Member) -> list[Finding]:
     plan = planned(draft, whole_role(SYSEXT if draft.node.sysext else DRIVER))
     of_runtime = of_toolkit_extension(draft)
     findings = [each for each in plan.findings if each not in of_runtime]
     if unfinished := [each for each in findings if each.code == MIGRATION_UNFINISHED.name]:
         return [as_error(unfinished[0])]
-    if errors := [each for each in findings if each.severity == "error"] + _doubled_driver(draft.node):
+    if errors := [each for each in findings if each.severity == "error"] + list(filter(None, [member.doubled_driver])):
         return errors
     if draft.verdict.finding:
         return [as_error(draft.verdict.finding)]
@@ -91,15 +78,4 @@ def _driver_findings(draft: Draft) -> list[Finding]:
     return findings + [
         driver_codes.DRIVER_REBOOT_NEEDED.finding(f"A reboot is due, because {reason}.", f"{remedy} the node.")
         for reason in plan.reboot_reasons
-    ]
-
-
-def _doubled_driver(node: Node) -> list[Finding]:
-    if node.driver.owner != owner.OPERATOR or node.driver.on_disk is None:
-        return []
-    return [
-        codes.DRIVERS_DOUBLED.finding(
-            f"The operator's driver runs, and the host has module {node.driver.on_disk}, which the next boot loads.",
-            "Remove the host's driver, or label the Node nvidia.com/gpu.deploy.driver=false and reboot it.",
-        )
     ]

@@ -7,8 +7,6 @@ from dataclasses import dataclass, field
 
 from ...module_utils._common.findings import Finding
 
-NAMES = ("driver", "runtime", "allocator", "scheduling")
-
 
 @dataclass(frozen=True)
 class Layer:
@@ -16,7 +14,7 @@ class Layer:
 
     owner: str | None = None
     findings: Sequence[Finding] = field(default_factory=list)
-    # Its errors are in files that the running system has not read yet.
+    # None of its errors stops a pod.
     still_serves: bool = False
     # It needs pods, and none can run on the node.
     waits: bool = False

@@ -5,18 +5,15 @@ from __future__ import annotations
 from dataclasses import replace
 
 from ...module_utils._common.codes import audit as codes
-from ...module_utils._common.codes import containerd as containerd_codes
 from ...module_utils._common.codes import toolkit as toolkit_codes
 from ...module_utils._common.codes.runtimes import RUNTIME_HANDLER_DRIFT
 from ...module_utils._common.codes.sysext import TOOLKIT_MISSING
 from ...module_utils._common.findings import Finding
 from ...module_utils._containerd.settings import model_runtime
 from ...module_utils._node.facts import Node
-from ...module_utils._node.toolkit import OPERATOR_DIRECTORY, PACKAGED_RUNTIME
 from ...module_utils._packages.installed import TOOLKIT_PACKAGES
 from ...module_utils._runtimes.found import CRIO
 from .._handoff.hook_faults import hook_fault
-from .._handoff.layers import missing_handler
 from .._handoff.member import HOST, Member
 from .._node_plan.builder import Draft
 from .._node_plan.cdi import mig_deferral, missing_hook
@@ -32,26 +29,9 @@ _WHOEVER_OWNS_THE_TOOLKIT = (toolkit_codes.RUNTIME_TEMPLATE_UNSAFE.name, toolkit
 
 
 def runtime_findings(draft: Draft, member: Member) -> list[Finding]:
-    runtime = draft.node.runtime
-    when = " It runs on what it loaded earlier, until its next restart." if runtime.cri.ready else ""
-    # First, because containerd refuses to load a newer file that disables it by its old name.
-    if runtime.config and runtime.config.cri_disabled:
-        message = f"{runtime.config_path} disables containerd's CRI plugin, which the kubelet needs.{when}"
-        return [
-            containerd_codes.CRI_DISABLED.finding(
-                message, "Run gpufleet.nvidia.site with container_toolkit_enable_cri=true."
-            )
-        ]
-    if runtime.config and runtime.config.error:
-        message = f"containerd cannot load {runtime.config_path}: {runtime.config.error.rstrip('.')}.{when}"
-        return [containerd_codes.CONTAINERD_CONFIG_INVALID.finding(message, "Mend the file, or restore a backup.")]
-    if draft.node.kubelet.cluster_member and not runtime.cri.ready:
-        return [
-            codes.RUNTIME_DOWN.finding(
-                f"The container runtime is down: {runtime.cri.error}.",
-                f"Read `journalctl -u {runtime.service}`, and start it." if runtime.service else "Start it.",
-            )
-        ]
+    """Nothing else can be told of a runtime that is down or cannot load its config."""
+    if member.runtime.fault:
+        return []
     node = draft.node
     is_ours = member.toolkit == HOST and not (node.sysext or node.driver.cloud_image)
     of_site = [
@@ -110,7 +90,7 @@ def _unlike_runc(node: Node) -> list[Finding]:
     handler = settings.handlers.get("nvidia") if settings else None
     if settings is None or handler is None:
         return []
-    remedy = "Run gpufleet.nvidia.site, or mend the program that wrote it."
+    remedy = "Run gpufleet.nvidia.site, or fix the program that wrote it."
     if not handler.runtime_type:
         finding = RUNTIME_HANDLER_DRIFT.finding("The nvidia handler has no runtime_type, so it starts no pod.", remedy)
         return [replace(finding, severity="error")]
@@ -131,19 +111,8 @@ def _exposed(node: Node) -> list[Finding]:
     ]
 
 
-def handler_fault(node: Node, member: Member) -> Finding | None:
+def unconfigured_handler(node: Node) -> Finding | None:
     runtime = node.runtime
-    loaded = runtime.cri.settings.handlers.get("nvidia") if runtime.cri.settings else None
-    if loaded and loaded.binary == PACKAGED_RUNTIME and not node.toolkit.packaged_runtime_present:
-        return codes.TOOLKIT_ABSENT.finding(
-            f"The nvidia handler runs {PACKAGED_RUNTIME}, which is gone.", "Run gpufleet.nvidia.site."
-        )
-    if loaded and loaded.binary.startswith(OPERATOR_DIRECTORY) and not node.toolkit.operator_runtime_present:
-        return codes.TOOLKIT_ABSENT.finding(
-            f"The nvidia handler runs {loaded.binary}, which is gone.", "Restart the operator's toolkit pod."
-        )
-    if member.runtime.has_handler is False:
-        return replace(member.runtime.handler_fault or missing_handler(), severity="error")
     if runtime.config and runtime.config.settings and "nvidia" not in runtime.config.settings.handlers:
         return toolkit_codes.RUNTIME_HANDLER_MISSING.finding(
             f"{runtime.config_path} has no nvidia handler, so containerd's next start has none.",

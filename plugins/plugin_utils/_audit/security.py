@@ -5,19 +5,16 @@ from __future__ import annotations
 from dataclasses import replace
 from datetime import date
 
-from ...module_utils._cluster.snapshot import Cluster, KubeNode
 from ...module_utils._common.codes import security as codes
 from ...module_utils._common.findings import Finding, Refusal
 from ...module_utils._driver import owner
 from ...module_utils._node.kernel import natural_order
 from ...module_utils._packages.kernel_holds import needs_held_kernel
-from .._handoff import isolation
 from .._handoff import member as owners
 from .._handoff.member import Member
-from .._handoff.serving import operator_versions
 from .._node_plan.builder import Draft
 from .._node_plan.kernel_hold import held_kernels
-from .._settings.advisories import DRIVER, OPERATOR, TOOLKIT, Advisories
+from .._settings.advisories import DRIVER, TOOLKIT
 
 _BY_ITS_OWNER = "Update it with its owner's own tools."
 _DRIVER_REMEDIES = {
@@ -47,28 +44,6 @@ def of_host_toolkit(draft: Draft, member: Member) -> list[Finding]:
     is_ours = node.toolkit_release and node.driver.owner != owner.VENDOR
     remedy = "Run gpufleet.nvidia.site, without an older container_toolkit_version." if is_ours else _BY_ITS_OWNER
     return [exposure.finding(remedy)]
-
-
-def of_operator(table: Advisories, cluster: Cluster, node: KubeNode) -> list[Finding]:
-    """Its toolkit has a version of its own, which the values may set."""
-    operands = cluster.operands_on(node.name)
-    if cluster.policy is None or not operands:
-        return []
-    operator = table.exposure(OPERATOR, next(iter(operator_versions(cluster)), None))
-    findings = [operator.finding("Raise operator_handoff_chart_version, and run handoff.")] if operator else []
-    for pod in (each for each in operands if each.app.startswith("nvidia-container-toolkit")):
-        toolkit = table.exposure(TOOLKIT, pod.image.partition("@")[0].rpartition("/")[2].partition(":")[2])
-        if toolkit and not (operator and set(toolkit.cves) <= set(operator.cves)):
-            return [*findings, toolkit.finding("Raise or remove toolkit.version in the operator's values.")]
-    return findings
-
-
-def of_device_access(member: Member, cluster: Cluster) -> list[Finding]:
-    """A host may keep a config from before its migration, which the operator's toolkit does not read."""
-    policy = cluster.policy
-    is_operators = member.toolkit == owners.OPERATOR and policy is not None and not policy.nri
-    is_open = isolation.is_open(member) or (is_operators and policy is not None and not policy.strict_devices)
-    return [isolation.still_open()] if is_open and member.runs_containers and member.runtime.nvidia_handlers else []
 
 
 def _held_updates(draft: Draft) -> list[Finding]:

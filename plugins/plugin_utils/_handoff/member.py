@@ -19,7 +19,9 @@ from ...module_utils._node.toolkit import OPERATOR_DIRECTORY
 from ...module_utils._runtimes.kubelet import DEFAULT_ROOT
 from ...module_utils._runtimes.variable_users import VariableUsers
 from .._charts.wanted import Sharing
+from .._health.host_faults import binary_fault, doubled_driver, service_fault
 from .._node_plan.builder import Draft
+from .._node_plan.gpu_count import lost_gpus
 from .._node_plan.sysext.health import handler_fault
 from .._node_plan.sysext.proof import driver_fault
 from .._reports.tables import abridge
@@ -48,6 +50,15 @@ class RuntimeFacts:
     nvidia_handlers: list[str] = field(default_factory=list)
     # Whether CDI could be turned on.
     supports_cdi: bool = True
+    # Under any name; AKS has another.
+    nvidia_is_default: bool = False
+    is_up: bool = True
+    # Such as on a machine for Docker alone.
+    is_unused: bool = False
+    # Why it is down, or will be at its next start.
+    fault: Finding | None = None
+    # The program of its nvidia handler is gone.
+    binary_fault: Finding | None = None
 
 
 @dataclass(frozen=True)
@@ -83,6 +94,9 @@ class Member:
     # Whether the user wants the host's toolkit to honour that variable in every container.
     keeps_open: bool = False
     variable_users: VariableUsers = field(default_factory=VariableUsers)
+    # The PCI bus shows fewer than are expected or recorded.
+    lost_gpus: Finding | None = None
+    doubled_driver: Finding | None = None
 
     @property
     def runs_containers(self) -> bool:
@@ -107,6 +121,8 @@ def describe_member(draft: Draft, stack: StackSettings, wish: NodeSettings) -> M
     operator_toolkit = node.toolkit.operator_running or (handler and handler.binary.startswith(OPERATOR_DIRECTORY))
     # On a sysext node /usr is read-only, and the toolkit is an extension even while none is merged.
     host_toolkit = handler or node.toolkit.packaged_runtime_present or draft.driver_owner == owner.SYSEXT
+    default = loaded.handlers.get(loaded.default_runtime) if loaded else None
+    is_unused = draft.settings.container_toolkit.runtime == "none" and not node.kubelet.cluster_member
     return Member(
         system=node.system,
         kernel=node.kernel.running,
@@ -120,6 +136,8 @@ def describe_member(draft: Draft, stack: StackSettings, wish: NodeSettings) -> M
         or node.driver.has_smi,
         driver_version=node.driver.loaded.version if node.driver.loaded else None,
         driver_fault=driver_fault(draft),
+        lost_gpus=lost_gpus(draft),
+        doubled_driver=doubled_driver(node),
         details=node.details,
         runtime=RuntimeFacts(
             kind=runtime.kind,
@@ -136,6 +154,11 @@ def describe_member(draft: Draft, stack: StackSettings, wish: NodeSettings) -> M
             if loaded
             else [],
             supports_cdi=loaded is None or loaded.cdi_enabled is not None,
+            nvidia_is_default=default is not None and "nvidia" in default.binary,
+            is_up=runtime.cri.ready,
+            is_unused=is_unused,
+            fault=None if is_unused else service_fault(node),
+            binary_fault=binary_fault(node),
         ),
         mig_layout=wish.mig_layout,
         sharing=None if wish.sharing == "none" else Sharing(wish.sharing, wish.sharing_replicas),

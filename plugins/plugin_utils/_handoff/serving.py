@@ -9,7 +9,6 @@ from collections.abc import Mapping
 from ...module_utils._cluster import marks, snapshot
 from ...module_utils._cluster.resources import is_gpu_resource
 from ...module_utils._cluster.snapshot import Cluster, KubeNode, Operand
-from ...module_utils._common.codes import cluster as cluster_codes
 from ...module_utils._common.codes import handoff as codes
 from ...module_utils._common.findings import Finding, tally
 from . import labels, partitions
@@ -125,10 +124,6 @@ def operand_trouble(cluster: Cluster, node: KubeNode) -> str:
 
 def serving_fault(cluster: Cluster, node: KubeNode, whole_gpus: int, instances: Mapping[str, int]) -> Finding | None:
     look = f"Read `kubectl get pods -A --field-selector spec.nodeName={node.name}` and those pods' logs."
-    if not node.ready:
-        return cluster_codes.NODE_NOT_READY.finding(
-            f"Node {node.name} is not Ready.", f"Read `kubectl describe node {node.name}`."
-        )
     if not has_stack(cluster) and not offered(node):
         return codes.ALLOCATOR_MISSING.finding("The cluster has no GPU allocator.", "Run gpufleet.nvidia.handoff.")
     trouble = operand_trouble(cluster, node)

@@ -15,9 +15,10 @@ from ...module_utils._common.findings import Finding, Refusal
 from ...module_utils._common.redact import redact
 from .._audit.coverage import Inventory, offers_gpus, split_nodes, unlisted_findings
 from .._audit.host import Examined
-from .._audit.layer import NAMES, Layer
+from .._audit.layer import Layer
 from .._audit.layers import judge
 from .._audit.surroundings import Surroundings
+from .._health.rule import LAYERS
 from .._settings.query import Query
 
 SCHEMA_VERSION = 2
@@ -173,10 +174,10 @@ def _entry(host: str, examined: Examined, surroundings: Surroundings | None, unr
         "runtime": member.runtime.kind,
         "runtime_version": member.runtime.version or None,
     }
-    findings = _errors_first([_as_stored(each, name) for name, layer in zip(NAMES, layers) for each in layer.findings])
-    sound = "ok" if any(layer.owner for layer in layers) else "passed_over"
+    findings = _errors_first([_as_stored(each, name) for name, layer in zip(LAYERS, layers) for each in layer.findings])
+    healthy = "ok" if any(layer.owner for layer in layers) else "passed_over"
     entry = {
-        "status": findings[0]["severity"] if findings else sound,
+        "status": findings[0]["severity"] if findings else healthy,
         "first_fault": findings[0]["code"] if findings else None,
         "findings": findings,
         "layers": _layers(layers),
@@ -191,7 +192,7 @@ def _unread(finding: Finding) -> Entry:
         "status": "error",
         "first_fault": finding.code,
         "findings": [{**_as_stored(finding, None), "severity": "error"}],
-        "layers": _layers([Layer() for _ in NAMES]),
+        "layers": _layers([Layer() for _ in LAYERS]),
         "facts": None,
     }
 
@@ -204,7 +205,7 @@ def _layers(layers: Sequence[Layer]) -> Entry:
             return "unchecked"
         return "ok" if all(each.works for each in layers[: index + 1]) else "blocked"
 
-    return {NAMES[index]: {"owner": each.owner, "status": status(index, each)} for index, each in enumerate(layers)}
+    return {LAYERS[index]: {"owner": each.owner, "status": status(index, each)} for index, each in enumerate(layers)}
 
 
 def _as_stored(finding: Finding, layer: str | None) -> Entry:

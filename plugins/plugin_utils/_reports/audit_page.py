@@ -10,7 +10,7 @@ from collections.abc import Iterable, Mapping
 from html import escape
 from typing import Any
 
-from .._audit.layer import NAMES
+from .._health.rule import LAYERS
 from .audit_json import STATUSES, Entry
 
 _LABELS = {
@@ -22,7 +22,7 @@ _LABELS = {
 }
 # Colour alone must not carry the meaning.
 _SIGNS = {"error": "✕", "warning": "!", "ok": "✓", "blocked": "…", "unchecked": "·"}
-_LEGEND = {"ok": "sound", "warning": "warning", "error": "broken", "blocked": "waits for another layer"}
+_LEGEND = {"ok": "healthy", "warning": "warning", "error": "broken", "blocked": "waits for another layer"}
 
 
 class _Markup(str):
@@ -58,7 +58,7 @@ def render_page(report: Mapping[str, Any], style: str, script: str) -> str:
         _filters(entry for _, entry in nodes),
         _tag(
             "table",
-            _tag("thead", _tag("tr", *(_tag("th", name.title()) for name in ("node", *NAMES, "findings")))),
+            _tag("thead", _tag("tr", *(_tag("th", name.title()) for name in ("node", *LAYERS, "findings")))),
             _tag("tbody", *(_row(host, entry) for host, entry in nodes)),
         ),
         _tag("script", _Markup(script)),
@@ -99,7 +99,7 @@ def _row(host: str, entry: Entry) -> _Markup:
     return _tag(
         "tr",
         _tag("th", host, _tag("small", about), scope="row"),
-        *(_cell(name, entry["layers"][name], notes.get(name)) for name in NAMES),
+        *(_cell(name, entry["layers"][name], notes.get(name)) for name in LAYERS),
         _tag("td", *map(_finding, entry["findings"])),
         data_status=entry["status"],
         data_codes=" ".join(finding["code"] for finding in entry["findings"]),

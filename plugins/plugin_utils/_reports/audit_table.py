@@ -6,12 +6,12 @@ from collections import defaultdict
 from collections.abc import Mapping
 from typing import Any
 
-from .._audit.layer import NAMES
+from .._health.rule import LAYERS
 from .audit_json import as_text, fleet_findings
 from .tables import abridge, align
 
 _MARKS = {"error": "FAULT ", "warning": "WARN ", "blocked": "waits ", "ok": "", "unchecked": ""}
-# In a larger fleet the sound nodes are only counted, and so are most of those that share a fault.
+# In a larger fleet the healthy nodes are only counted, and so are most of those that share a fault.
 _ROWS_OF_ANY_KIND, _ROWS_PER_CODE = 30, 10
 
 
@@ -19,7 +19,7 @@ def summary_line(report: Mapping[str, Any]) -> str:
     counts = report["summary"]
     unchecked = f"{counts['not_checked']} not checked, " if counts["not_checked"] else ""
     line = (
-        f"{counts['error']} broken, {unchecked}{counts['warning']} with warnings, {counts['ok']} sound, "
+        f"{counts['error']} broken, {unchecked}{counts['warning']} with warnings, {counts['ok']} healthy, "
         f"{counts['passed_over']} passed over."
     )
     if not report["nodes"]:
@@ -31,7 +31,7 @@ def summary_line(report: Mapping[str, Any]) -> str:
 
 def terminal_lines(report: Mapping[str, Any]) -> list[str]:
     nodes = report["nodes"]
-    rows = [["NODE", *map(str.upper, NAMES), "FIRST FAULT"]]
+    rows = [["NODE", *map(str.upper, LAYERS), "FIRST FAULT"]]
     by_code: dict[str, dict[str, Any]] = defaultdict(dict)
     for host, entry in nodes.items():
         if entry["findings"]:
@@ -39,7 +39,7 @@ def terminal_lines(report: Mapping[str, Any]) -> list[str]:
         if len(nodes) <= _ROWS_OF_ANY_KIND or (
             entry["findings"] and len(by_code[entry["first_fault"]]) <= _ROWS_PER_CODE
         ):
-            layers = (entry["layers"][name] for name in NAMES)
+            layers = (entry["layers"][name] for name in LAYERS)
             cells = [_MARKS[layer["status"]] + (layer["owner"] or "-") for layer in layers]
             rows.append([host, *cells, entry["first_fault"] or "-"])
     explained = [_explain(hosts) for hosts in by_code.values()] + [as_text(each) for each in fleet_findings(report)]

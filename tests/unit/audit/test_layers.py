@@ -11,7 +11,7 @@ from ansible_collections.gpufleet.nvidia.plugins.module_utils._driver.details im
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._reports.audit_json import failures, with_finding
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._reports.audit_table import terminal_lines
 
-from tests.support.audit import ServedFleet, codes
+from tests.support.audit import ServedFleet, codes, with_faults
 from tests.support.handoff import CONTAINERD
 
 TAINT = {"key": "team", "effect": "NoSchedule"}
@@ -19,7 +19,7 @@ DEPLOY = "nvidia.com/gpu.deploy."
 
 
 def error(code, message="Invented."):
-    return Finding(code, "error", message, "Mend it.")
+    return Finding(code, "error", message, "Fix it.")
 
 
 @pytest.fixture
@@ -39,13 +39,20 @@ def statuses(entry):
 def operator_provides_all(fleet):
     fleet.change(policy=replace(fleet.state.policy, driver=True, toolkit=True))
     found = {"driver": [error("driver_absent")], "handler": error("runtime_handler_missing"), "driver_owner": "none"}
-    node = fleet.serve("a", found, driver="none", toolkit="none", driver_files_on_host=False)
+    node = fleet.serve(
+        "a",
+        found,
+        driver="none",
+        toolkit="none",
+        driver_files_on_host=False,
+        runtime=replace(CONTAINERD, has_handler=False),
+    )
     node.allocatable.clear()
     node.labels.update({f"{DEPLOY}driver": "true", f"{DEPLOY}container-toolkit": "true"})
     return node
 
 
-def test_a_sound_node_has_an_owner_for_each_layer(fleet):
+def test_a_healthy_node_has_an_owner_for_each_layer(fleet):
     fleet.serve("a")
     entry = only(fleet)
     assert (entry["status"], entry["findings"], statuses(entry)) == ("ok", [], ["ok"] * 4)
@@ -107,7 +114,8 @@ def test_an_image_that_cannot_be_pulled_follows_from_no_other_fault(fleet):
 @pytest.mark.parametrize(("runtime", "code"), [([], "node_not_ready"), ([error("cri_disabled")], "cri_disabled")])
 def test_the_operators_driver_is_absent_because_no_pod_runs(fleet, runtime, code):
     fleet.change(nodes=[replace(operator_provides_all(fleet), ready=False)])
-    fleet.examined["a"] = replace(fleet.examined["a"], runtime=runtime, runtime_up=not runtime)
+    member, _ = with_faults(fleet.members["a"], {"runtime": runtime, "runtime_up": not runtime})
+    fleet.examined["a"] = replace(fleet.examined["a"], member=member)
     assert (codes(only(fleet)), statuses(only(fleet))[0]) == ([code], "blocked")
 
 
@@ -246,11 +254,11 @@ def test_versions_drift_only_among_like_nodes(fleet):
 
 
 def test_the_threshold_picks_the_hosts_that_fail(fleet):
-    fleet.serve("sound")
+    fleet.serve("healthy")
     fleet.serve("tainted").taints.append(TAINT)
     fleet.serve("cpu", has_cards=False, device_ids=[])
     fleet.examined["lost"] = error("host_unreachable")
-    failing = {level: list(failures(fleet.report(), level, "sound")) for level in ("error", "warning", "never")}
+    failing = {level: list(failures(fleet.report(), level, "healthy")) for level in ("error", "warning", "never")}
     assert failing == {"error": ["lost"], "warning": ["tainted", "lost"], "never": []}
     assert fleet.report()["summary"] == {"error": 1, "not_checked": 0, "warning": 1, "ok": 1, "passed_over": 1}
 
@@ -264,7 +272,7 @@ def test_a_query_filters_the_nodes(fleet):
         fleet.report("facts[?")
 
 
-def test_a_query_that_keeps_no_node_does_not_read_like_a_sound_fleet(fleet):
+def test_a_query_that_keeps_no_node_does_not_read_like_a_healthy_fleet(fleet):
     fleet.serve("a", {"driver": [error("gpu_lost")]})
     assert terminal_lines(fleet.report("status == 'warning'")) == ["audit_query keeps no node."]
 

@@ -15,6 +15,7 @@ from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._settings.handoff 
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._settings.migration import MigrationSettings
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._settings.node import read_settings
 
+from tests.support.audit import ServedFleet
 from tests.support.handoff import ADOPTED, FROM_OPERATOR, Fleet
 from tests.support.machine import A100, P100
 from tests.support.planning import RUNC
@@ -62,9 +63,12 @@ def test_audit_runs_the_guard(working):
 
 
 def test_audit_names_a_missing_handler_once_and_in_the_runtime(working):
-    examined = audit.examine(*described(working))
-    assert (examined.driver, examined.runtime, examined.stale_specs) == ([], [], [])
-    assert (examined.handler.code, examined.handler.severity) == ("sysext_import_missing", "error")
+    fleet = ServedFleet()
+    fleet.examined["a"] = audit.examine(*described(working))
+    errors = [
+        each for each in fleet.report(with_cluster=False)["nodes"]["a"]["findings"] if each["severity"] == "error"
+    ]
+    assert [(each["code"], each["layer"]) for each in errors] == [("sysext_import_missing", "runtime")]
 
 
 @pytest.mark.parametrize("path", ["/var/run/cdi/nvidia.yaml", "/etc/cdi/nvidia.yaml"])

@@ -15,23 +15,19 @@ from .._charts.catalogue import is_listed, numbers
 from .._charts.defaults import operator_images
 from .._charts.wanted import OPERATOR
 from .._handoff import driver_upgrade, labels, serving
-from .._handoff.member import HOST, Placed
+from .._handoff.member import HOST, Member
 
 DRIVER, TOOLKIT, ANY = serving.DRIVER_PODS, "container-toolkit", ""
 ALLOCATOR = "device-plugin|kubelet-plugin|validator"
 
 _PULL_FAILURES = "ErrImagePull|ImagePullBackOff|InvalidImageName|ErrImageNeverPull"
+_RUN_AGAIN = "Delete the operator's pod for it on this Node, to run it again."
 
 
 def obstacle(cluster: Cluster, node: KubeNode, operand: str) -> Finding | None:
     """What keeps the pods whose names match `operand` from starting at all."""
-    for pod in cluster.operands:
-        if (
-            pod.node == node.name
-            and not pod.ready
-            and re.search(operand, pod.app)
-            and re.search(_PULL_FAILURES, pod.trouble)
-        ):
+    for pod in cluster.operands_on(node.name):
+        if not pod.ready and re.search(operand, pod.app) and re.search(_PULL_FAILURES, pod.trouble):
             return codes.OPERAND_IMAGE_UNAVAILABLE.finding(
                 f"Pod {pod.name} cannot pull an image. {pod.trouble}",
                 "Check the image's name and tag in the chart's values, and the node's access to the registry.",
@@ -71,65 +67,64 @@ def upgrade_in_progress(node: KubeNode) -> Finding | None:
     return finding if paused or state == "upgrade-failed" else replace(finding, severity="warning")
 
 
-def driver_upgrade_findings(cluster: Cluster, node: KubeNode) -> list[Finding]:
-    """An upgrade that is under way is only a warning."""
+def upgrade_as_cause(cluster: Cluster, node: KubeNode) -> Finding | None:
+    """During a migration the labels are that run's doing, and explain no fault."""
+    if marks.is_unfinished(node.annotations):
+        return None
     fault = driver_upgrade.upgrade_fault(cluster, node)
-    if fault is None:
-        return _stale_upgrade(node)
-    is_under_way = fault.code == OPERATOR_UPGRADING.name and driver_upgrade.state_of(node) != driver_upgrade.FAILED
-    return [replace(fault, severity="warning") if is_under_way else fault]
+    return fault if fault and fault.code == OPERATOR_UPGRADING.name else upgrade_in_progress(node)
+
+
+def with_trouble(fault: Finding, cluster: Cluster, node: KubeNode, otherwise: str = _RUN_AGAIN) -> Finding:
+    """`otherwise` is the remedy if all pods are Ready."""
+    trouble = serving.operand_trouble(cluster, node)
+    return replace(fault, message=fault.message + trouble, remedy="Read that pod's log." if trouble else otherwise)
 
 
 def _keeps_own_driver(node: KubeNode) -> bool:
     return node.labels.get(f"{labels.DEPLOY}driver") in labels.OFF or marks.STANDALONE in node.labels
 
 
-def _stale_upgrade(node: KubeNode) -> list[Finding]:
+def stale_upgrade(node: KubeNode) -> Finding | None:
     """The operator looks only at Nodes with a driver pod."""
     state = node.labels.get(labels.UPGRADE_STATE, "")
     if state in ("", driver_upgrade.DONE) or not _keeps_own_driver(node):
-        return []
+        return None
     uncordon = f" If the cordon is from that upgrade, run `kubectl uncordon {node.name}`." if node.cordoned else ""
-    return [
-        codes.UPGRADE_STATE_STALE.finding(
-            f"The Node has its own driver, and still {labels.UPGRADE_STATE}={state}, which the operator never clears.",
-            f"Run `kubectl label node {node.name} {labels.UPGRADE_STATE}-`.{uncordon}",
-        )
-    ]
+    return codes.UPGRADE_STATE_STALE.finding(
+        f"The Node has its own driver, and still {labels.UPGRADE_STATE}={state}, which the operator never clears.",
+        f"Run `kubectl label node {node.name} {labels.UPGRADE_STATE}-`.{uncordon}",
+    )
 
 
-def doubled_nfd(cluster: Cluster, node: KubeNode) -> list[Finding]:
+def doubled_nfd(cluster: Cluster, node: KubeNode) -> Finding | None:
     workers = {str(each) for each in cluster.components if each.role == snapshot.NFD and "topology" not in each.name}
     here = [each.name for each in _meant_for(cluster, node) if each.name in workers]
     if len(here) < 2:
-        return []
-    return [
-        codes.NFD_DOUBLED.finding(
-            f"{' and '.join(here)} all label the Node, and can undo each other's labels.",
-            "Keep one. gpufleet.nvidia.handoff leaves out its own where it finds another.",
-        )
-    ]
+        return None
+    return codes.NFD_DOUBLED.finding(
+        f"{' and '.join(here)} all label the Node, and can undo each other's labels.",
+        "Keep one. gpufleet.nvidia.handoff leaves out its own where it finds another.",
+    )
 
 
-def ignored_pin(cluster: Cluster, placed: Placed) -> list[Finding]:
+def ignored_pin(cluster: Cluster, node: KubeNode, member: Member) -> Finding | None:
     """The chart always names a driver, so only another version than its own is a pin."""
-    policy, member = cluster.policy, placed.member
+    policy = cluster.policy
     if policy is None or member.driver != HOST:
-        return []
+        return None
     # A node that was fenced off on purpose awaits its migration.
-    if policy.driver and placed.node.labels.get(f"{labels.DEPLOY}driver") != "pre-installed":
-        return []
+    if policy.driver and node.labels.get(f"{labels.DEPLOY}driver") != "pre-installed":
+        return None
     pin = policy.setup.driver.version
     known = [version for version in serving.operator_versions(cluster) if is_listed(OPERATOR, version)]
     own = [operator_images(numbers(version))["driver"].rpartition(":")[2] for version in known]
     if not (pin and own) or pin in own or f"{member.driver_version}.".startswith(f"{pin}."):
-        return []
-    return [
-        codes.OPERATOR_PIN_IGNORED.finding(
-            f"The operator pins driver {pin}, but leaves the host's own, {member.driver_version}, in place.",
-            "Run gpufleet.nvidia.upgrade to change the host's driver, or gpufleet.nvidia.migrate for the operator's.",
-        )
-    ]
+        return None
+    return codes.OPERATOR_PIN_IGNORED.finding(
+        f"The operator pins driver {pin}, but leaves the host's own, {member.driver_version}, in place.",
+        "Run gpufleet.nvidia.upgrade to change the host's driver, or gpufleet.nvidia.migrate for the operator's.",
+    )
 
 
 def _meant_for(cluster: Cluster, node: KubeNode) -> list[DaemonSet]:

@@ -1,0 +1,1 @@
+"""The rules by which `audit`, `verify` and a rollout judge a node."""
