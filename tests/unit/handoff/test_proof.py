@@ -103,6 +103,22 @@ def test_the_pod_has_the_last_word(served, result, code, severity):
     assert (spec["runtimeClassName"], spec["containers"][0]["resources"]["limits"][GPU]) == ("nvidia", "1")
 
 
+@pytest.mark.parametrize(
+    ("facts", "allocatable", "shown"),
+    [
+        ({}, {GPU: 1}, "1"),
+        ({}, {GPU: 4}, "1 (4 shares)"),
+        ({}, {GPU: 0, f"{GPU}.shared": 4}, "1 (4 shares)"),
+        ({"details": details(_1g_5gb=7)}, {GPU: 7}, "1"),
+        ({"details": details(_1g_5gb=7)}, {GPU: 14}, "1 (14 shares)"),
+    ],
+)
+def test_the_table_has_the_shares_that_the_node_offers(served, facts, allocatable, shown):
+    served.add("a", **facts).allocatable.update(allocatable)
+    row = proof_table(["a"], served.members, {"a": None}, ran_pods=True, cluster=served.state)[1]
+    assert row.partition("580.95.05")[0].removeprefix("a").strip() == shown
+
+
 def test_a_busy_node_is_shown_as_not_checked(served):
     served.add("a").allocatable[GPU] = 1
     table = proof_table(["a"], served.members, {"a": fault(served, "busy")}, ran_pods=True)
