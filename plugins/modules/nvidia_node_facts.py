@@ -66,6 +66,10 @@ ansible_facts:
 
 from ansible.module_utils.basic import AnsibleModule
 
+from ..module_utils._common.payload import compile_once
+
+compile_once()
+
 from ..module_utils._common.host import Host
 from ..module_utils._common.reporting import report
 from ..module_utils._node.facts import as_facts, observe_node

@@ -55,6 +55,10 @@ class Exchange:
     error: str = ""
 
 
+def as_text(content: bytes) -> str:
+    return content.decode(errors="replace").removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+
+
 class Host:
     """The machine whose file system is at `root`. Paths in and out are as that machine sees them.
 
@@ -73,8 +77,9 @@ class Host:
     def read(self, path: str) -> str | None:
         """A file's text without a byte order mark, or None if it cannot be read."""
         try:
-            with open(self.path(path), encoding="utf-8-sig", errors="replace") as file:
-                return file.read()
+            # A text file takes several times as long to open, and a probe reads one for each process and device.
+            with open(self.path(path), "rb", buffering=0) as file:
+                return as_text(file.read() or b"")
         except OSError:
             return None
 

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from .._common.findings import Refusal
 from .._common.host import Host
 from .dump import Dump, complaint, release, run_dump
-from .secrets import Concealed
 from .settings import CriSettings, Handler, handler_is_current
 from .tree import ConfigFile, orphaned_drop_ins, read_tree
 
@@ -44,6 +43,9 @@ def observe_config(host: Host, binary: str, path: str) -> ContainerdConfig:
 
 def scrub(message: str, files: list[ConfigFile]) -> str:
     """`message` without any secret of these files."""
+    # Its patterns are slow to compile, and only a broken config needs them.
+    from .secrets import Concealed
+
     for file in files:
         message = Concealed(file.text).scrub(message)
     return message

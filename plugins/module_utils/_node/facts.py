@@ -7,6 +7,7 @@ from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from .._common.host import Host
+from .._common.meanwhile import meanwhile
 from .._common.os_release import os_release
 from .._common.paths import OBSERVED
 from .._driver import owner
@@ -30,7 +31,7 @@ from .cdi_hooks import CdiHooks, observe_hooks
 from .kernel import Kernel, natural_order, observe_kernel
 from .pci import Pci, observe_pci
 from .space import Space, observe_space
-from .systemd import observe_units
+from .systemd import Unit, observe_units
 from .toolkit import Toolkit, observe_toolkit, with_version
 
 
@@ -118,15 +119,15 @@ class Node:
 
 
 def observe_node(host: Host, timeout: float, details: bool = False) -> Node:
+    services = meanwhile(host, lambda: _observe_services(host))
     kernel, pci, packages = observe_kernel(host), observe_pci(host), observe_packages(host)
-    units = observe_units(host, (CONTAINERD, PERSISTENCED, *SERVICES))
-    rancher = observe_rancher(host, units)
-    kubelet = observe_kubelet(host, embedded_running=rancher is not None and rancher.running)
+    backports = meanwhile(host, lambda: observe_backports(host, packages))
     driver = observe_driver(host, pci, kernel, packages, timeout)
     system = observe_system(host)
     allowed = smi_timeout(pci, timeout, persistent=driver.persistent)
     sysext = observe_sysext(host, system.os_id, system.os_version)
     toolkit, containers = observe_toolkit(host), find_gpu_containers(host)
+    persistenced, rancher, kubelet, runtime = services()
     node = Node(
         system=system,
         kernel=kernel,
@@ -134,17 +135,17 @@ def observe_node(host: Host, timeout: float, details: bool = False) -> Node:
         packages=packages,
         driver=driver,
         details=observe_details(host, allowed) if details and driver.smi and driver.smi.gpus else None,
-        boot=observe_boot(host, kernel, units[PERSISTENCED]),
+        boot=observe_boot(host, kernel, persistenced),
         toolkit=toolkit if sysext or _has_toolkit_package(packages) else with_version(host, toolkit),
         kubelet=kubelet,
         rancher=rancher,
         rke2_paths={service: service_path(host, service) for service in RKE2_SERVICES},
-        runtime=observe_runtime(host, kubelet, rancher, units[CONTAINERD]),
+        runtime=runtime,
         gpu_containers=containers,
         files={path: text for path in OBSERVED if (text := host.read(path)) is not None},
         sysext=sysext,
         cdi_hooks=observe_hooks(host, immutable=sysext is not None),
-        backports=observe_backports(host, packages),
+        backports=backports(),
         space=observe_space(host) if pci.managed_gpus and not sysext else {},
         variable_users=find_variable_users(host, containers, kubelet.root_dir) if details else VariableUsers(),
     )
@@ -152,6 +153,14 @@ def observe_node(host: Host, timeout: float, details: bool = False) -> Node:
         return node
     gpus = node.details.gpus if node.details else observe_gpus(host, allowed)
     return replace(node, mig_gpus=[sum(gpu.mig_instances.values()) for gpu in gpus if gpu.mig_mode])
+
+
+def _observe_services(host: Host) -> tuple[Unit, Rancher | None, Kubelet, Runtime]:
+    """The persistence daemon's unit, and what runs containers. None of it depends on what the driver answers."""
+    units = observe_units(host, (CONTAINERD, PERSISTENCED, *SERVICES))
+    rancher = observe_rancher(host, units)
+    kubelet = observe_kubelet(host, embedded_running=rancher is not None and rancher.running)
+    return units[PERSISTENCED], rancher, kubelet, observe_runtime(host, kubelet, rancher, units[CONTAINERD])
 
 
 def _has_toolkit_package(packages: list[Package]) -> bool:

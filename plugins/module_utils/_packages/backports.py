@@ -24,15 +24,21 @@ def observe_backports(host: Host, packages: Sequence[Package]) -> list[str]:
     if not names:
         return []
     if manager_of(host) == APT:
-        changelogs = "\n".join(_debian_changelog(host, name) for name in names)
+        # The dozens of packages of one driver all have the same one.
+        changelogs = "\n".join(map(_unpacked, {_debian_changelog(host, name) for name in names}))
     else:
         changelogs = host.run(["rpm", "--query", "--changelog", *names]).stdout
     return sorted(set(re.findall(r"CVE-\d{4}-\d+", changelogs)))
 
 
-def _debian_changelog(host: Host, name: str) -> str:
+def _debian_changelog(host: Host, name: str) -> bytes:
     # A minimal image leaves /usr/share/doc out.
+    with contextlib.suppress(OSError):
+        return host.head(f"/usr/share/doc/{name}/changelog.Debian.gz", _MOST_BYTES)
+    return b""
+
+
+def _unpacked(packed: bytes) -> str:
     with contextlib.suppress(OSError, EOFError, zlib.error):
-        packed = host.head(f"/usr/share/doc/{name}/changelog.Debian.gz", _MOST_BYTES)
         return gzip.decompress(packed).decode(errors="replace")
     return ""

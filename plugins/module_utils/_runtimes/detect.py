@@ -1,4 +1,7 @@
-"""The runtime that the kubelet really uses, which need not be the containerd on PATH."""
+"""The runtime that the kubelet really uses, which need not be the containerd on PATH.
+
+A node compiles all that it imports at every run, so the readers of k0s and CRI-O are imported only where needed.
+"""
 
 from __future__ import annotations
 
@@ -6,7 +9,7 @@ from .._common.host import Host
 from .._containerd.effective import observe_config
 from .._node.processes import command_line, flag
 from .._node.systemd import Unit, service_of_process
-from . import crio, k0s, microk8s
+from . import microk8s
 from .cri import CriStatus, query_cri
 from .found import CONTAINERD, NO_RUNTIME, Runtime
 from .kubelet import DEFAULT_ENDPOINT, KUBEADM_CONFIG, Kubelet
@@ -29,14 +32,18 @@ def observe_runtime(host: Host, kubelet: Kubelet, rancher: Rancher | None, conta
             return Runtime("an RKE2 or k3s that systemd does not run under its usual name", socket, cri)
         generated = f"{rancher.data_dir}/agent/etc/containerd/config.toml"
         return Runtime(rancher.distribution, socket, cri, service=rancher.services[0], config_path=generated)
-    if "k0s" in socket and k0s.is_managed(host):
-        return k0s.observe_k0s(host, socket, cri)
     if "k0s" in socket:
+        from . import k0s
+
+        if k0s.is_managed(host):
+            return k0s.observe_k0s(host, socket, cri)
         # With the config in its user's hands, it is a plain containerd that k0s happens to start.
         containerd = Unit(argv=(k0s.bundled_containerd(host), "--config", k0s.CONFIG))
     elif "microk8s" in socket:
         return microk8s.observe_microk8s(host, socket, cri)
     elif "crio" in socket:
+        from . import crio
+
         return crio.observe_crio(host, socket, cri)
     elif "dockerd" in socket:
         return Runtime("cri-dockerd", socket, cri)
@@ -45,6 +52,8 @@ def observe_runtime(host: Host, kubelet: Kubelet, rancher: Rancher | None, conta
 
 def _endpoint_to_come(host: Host) -> str:
     """While no kubelet runs, what is installed tells. A containerd beside any of these is usually Docker's."""
+    from . import crio, k0s
+
     # On a member that kubeadm joined, a k0s or MicroK8s that does not run is a leftover.
     by_kubeadm = host.exists(KUBEADM_CONFIG)
     if endpoint := k0s.installed_endpoint(host, only_running=by_kubeadm):

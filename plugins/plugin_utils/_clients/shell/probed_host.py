@@ -17,7 +17,7 @@ from itertools import islice
 from typing import TypeVar
 
 from ....module_utils._common.codes.sysext import SHELL_FAILED
-from ....module_utils._common.host import NOT_FOUND, TIMED_OUT, Completed, Exchange, Host
+from ....module_utils._common.host import NOT_FOUND, TIMED_OUT, Completed, Exchange, Host, as_text
 from .transport import Shell, call
 
 T = TypeVar("T")
@@ -72,8 +72,7 @@ class ProbedHost(Host):
 
     def read(self, path: str) -> str | None:
         parts = self._about("read", path)
-        text = _bytes("\0".join(parts)).decode("utf-8-sig", errors="replace")
-        return text.replace("\r\n", "\n").replace("\r", "\n") if parts else None
+        return as_text(_bytes("\0".join(parts))) if parts else None
 
     def head(self, path: str, size: int) -> bytes:
         if fields := self._about("head", path, str(size)):
