@@ -12,7 +12,6 @@ from dataclasses import dataclass
 from typing import Any
 
 from .._common.host import Host
-from .._common.value_tree import get
 
 _STATE_DIRECTORIES = (
     "/run/containerd",
@@ -52,7 +51,7 @@ def find_gpu_containers(host: Host) -> list[GpuContainer]:
             pod=pod,
             cause=_cause(host, spec),
             pod_uid=uid,
-            has_sys_admin="CAP_SYS_ADMIN" in (get(spec, "process.capabilities.bounding") or []),
+            has_sys_admin="CAP_SYS_ADMIN" in _capabilities(spec),
         )
         for file, spec, pod, uid in _bundles(host, containing="nvidia")
         if _has_gpus(spec)
@@ -75,6 +74,10 @@ def _bundles(host: Host, containing: str = "") -> Iterator[tuple[str, dict[str, 
                 continue
             namespace, name, uid = ((spec.get("annotations") or {}).get(prefix + key) for key in _POD_KEYS)
             yield file, spec, f"{namespace}/{name}" if name else None, uid
+
+
+def _capabilities(spec: dict[str, Any]) -> list[str]:
+    return ((spec.get("process") or {}).get("capabilities") or {}).get("bounding") or []
 
 
 def _is_privileged(spec: dict[str, Any]) -> bool:

@@ -15,7 +15,7 @@ from ansible_collections.gpufleet.nvidia.plugins.module_utils._node.facts import
 PLUGINS = Path(__file__).resolve().parents[3] / "plugins"
 PACKAGE = "ansible_collections/gpufleet/nvidia/plugins"
 # Each 10 kB costs a run about 7 ms on the controller, and each node 5 ms.
-MOST_BYTES = 270_000
+MOST_BYTES = 265_000
 RUN_AND_LIST_COMPILED = f"""
 import json, sys
 compiled = []
