@@ -15,6 +15,7 @@ from ...module_utils._packages.installed import is_driver_package
 from ...module_utils._packages.preview import Simulation
 from .._settings.advisories import DRIVER, Exposure
 from .builder import Draft, Impact, Step
+from .driver_names import LIBRARIES, MODULE_PACKAGE, PREBUILT_PACKAGE
 from .packages import add_install, collateral, extend_install
 from .secure_boot import builds_module
 from .systems import packaging_of
@@ -23,13 +24,6 @@ from .systems.offers import ModuleSource, Offer, preferred_flavour, unfit
 
 ROLE = "host_driver"
 DKMS, PREBUILT = "dkms", "prebuilt"
-_PREBUILT = re.compile(r"linux-modules-nvidia|(kmod-nvidia|nvidia-open-kmod)(?!.*dkms)|nvidia-.*-signed.*-kmp-")
-_LIBRARIES = re.compile(
-    r"lib(nvidia-tesla-\d+-)?cuda1|libnvidia-compute.*|nvidia-driver-cuda(-libs)?|nvidia-compute-G\d\d"
-)
-_MODULE_PACKAGE = re.compile(
-    r"nvidia-dkms-.*|nvidia-.*kernel(-open)?-dkms|linux-modules-nvidia-\d.*|kmod-nvidia-.*dkms|nvidia-.*-kmp-(?!meta).*"
-)
 
 
 def plan_install(draft: Draft) -> list[str] | None:
@@ -64,7 +58,7 @@ def plan_install(draft: Draft) -> list[str] | None:
 
 def installed_kind(node: Node) -> str | None:
     names = [package.name for package in node.installed if is_driver_package(package.name)]
-    prebuilt = list(filter(_PREBUILT.match, names))
+    prebuilt = list(filter(PREBUILT_PACKAGE.match, names))
     # Beside DKMS, one for another kernel is only left over.
     in_use = (name for name in prebuilt if name.endswith((node.kernel.running, node.kernel.next_boot)))
     if builds_module(names) and not any(in_use):
@@ -100,7 +94,7 @@ def _pinned(draft: Draft) -> Offer:
         re.match(r"nvidia-(driver|open|headless-\d|dkms|.*kernel.*-dkms)|cuda-drivers|kmod-nvidia.*dkms", name)
         for name in packages
     )
-    prebuilt = any(map(_PREBUILT.match, packages))
+    prebuilt = any(map(PREBUILT_PACKAGE.match, packages))
     ways = packaging.with_headers(draft.node) if builds and not prebuilt else (ModuleSource((), follows_kernel=True),)
     return Offer("host_driver_packages", None, None, packages, (), ways, packaging.sources_of_named(draft))
 
@@ -152,7 +146,7 @@ class _Choice(NamedTuple):
 
     @property
     def version(self) -> str:
-        changes = (each for each in self.simulation.changes if _LIBRARIES.fullmatch(each.name))
+        changes = (each for each in self.simulation.changes if LIBRARIES.fullmatch(each.name))
         return next((full_version_of(each.new_version or "") or "" for each in changes), "")
 
     @property
@@ -218,7 +212,7 @@ def harm_of(draft: Draft, offer: Offer, simulation: Simulation, *, completing: b
     upgraded = [change.name for change in changes if change.old_version]
     if upgraded and (completing or draft.node.driver.loaded):
         return f"{simulation.manager} would change the installed {', '.join(upgraded)}"
-    for change in (change for change in changes if _MODULE_PACKAGE.fullmatch(change.name) and not completing):
+    for change in (change for change in changes if MODULE_PACKAGE.fullmatch(change.name) and not completing):
         named = re.search(r"(?:dkms|nvidia|tesla)-(\d{3})\b", change.name)
         branch = int(named[1]) if named else branch_of(change.new_version or "")
         flavour = OPEN if "-open" in change.name else PROPRIETARY

@@ -14,6 +14,7 @@ from ...module_utils._packages.managers import DNF, manager_for
 from ...module_utils._packages.preview import Simulation
 from ...module_utils._packages.rpm.locks import VERSIONLOCK_PLUGIN
 from .builder import Draft, Impact, Step
+from .install_summary import describe_install
 
 
 def finish_interrupted(draft: Draft, role: str) -> bool:
@@ -58,7 +59,7 @@ def add_install(
     ]
     details: dict[str, Any] = {"packages": list(packages), "sources": dict(sources), "undo": undoable}
     details |= {"download_kib": simulation.download_kib, "installed_kib": simulation.installed_kib}
-    draft.steps.append(Step(role, "install", f"Install {', '.join(packages)}", details, Impact.RELOAD, warnings))
+    draft.steps.append(Step(role, "install", describe_install(packages, simulation), details, Impact.RELOAD, warnings))
     return added
 
 
