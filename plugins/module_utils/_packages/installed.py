@@ -101,7 +101,7 @@ def is_headers_package(name: str) -> bool:
 def observe_packages(host: Host) -> list[Package]:
     """Includes removed packages whose configuration remains, and any package that is half installed."""
     if manager_of(host) != APT:
-        return _observe_rpms(host)
+        return _observe_rpms(host) if manager_of(host) else []
     return parse_packages(host.run(["dpkg-query", "--show", f"--showformat={_FORMAT}"]).stdout)
 
 

@@ -1,19 +1,22 @@
-"""How each operating system packages the driver. A new one is a file here and a row in the table."""
+"""How each operating system packages the driver. A new one is a row in `SYSTEMS`, and a new family a file here."""
 
 from __future__ import annotations
 
 from ....module_utils._common.codes import node as codes
 from ....module_utils._node.facts import Node
+from ....module_utils._packages.installed import is_kernel_image
+from ....module_utils._packages.managers import SYSTEMS
 from . import amazon, debian, rhel, suse, ubuntu
 from .offers import Packaging
 
-_SYSTEMS = {
+_FAMILIES = {
     "debian": debian.PACKAGING,
     "ubuntu": ubuntu.PACKAGING,
-    **dict.fromkeys(("rhel", "rocky", "almalinux"), rhel.PACKAGING),
-    "amzn": amazon.PACKAGING,
-    **dict.fromkeys(("sles", "opensuse-leap"), suse.PACKAGING),
+    "rhel": rhel.PACKAGING,
+    "amazon": amazon.PACKAGING,
+    "suse": suse.PACKAGING,
 }
+_SYSTEMS = {os_id: _FAMILIES[system.family] for os_id, system in SYSTEMS.items()}
 
 
 def is_supported(node: Node) -> bool:
@@ -34,4 +37,6 @@ def packaging_of(node: Node) -> Packaging:
 
 def headers_of(node: Node, release: str) -> str:
     """The package with a kernel's headers, as the node's package manager takes it."""
-    return _SYSTEMS.get(node.system.os_id, debian.PACKAGING).headers(node, release)
+    # A derivative of Debian is in no row, but shows itself by its kernel's package.
+    derived = debian.PACKAGING if any(is_kernel_image(package.name) for package in node.installed) else None
+    return (_SYSTEMS.get(node.system.os_id) or derived or packaging_of(node)).headers(node, release)
