@@ -40,55 +40,14 @@ options:
     default: 30
 """
 
-    PREVIEW = r"""
+    OPERATIONS = r"""
 options:
-  refresh:
-    description: Fetch fresh metadata into the copy.
-    type: bool
-    default: true
-  transactions:
-    description: What to simulate, each as a verb such as V(install) or V(purge), followed by packages.
-    type: list
-    elements: list
-    default: []
-  versions_of:
-    description: Packages whose available versions to return.
-    type: list
-    elements: str
-    default: []
-  without:
-    description: Answer as if these packages were not installed.
-    type: list
-    elements: str
-    default: []
-"""
-
-    TOOLKIT_SOURCE = r"""
-options:
-  toolkit_url:
-    description: The root of the toolkit's repository, added unless the node has it.
-    type: str
-  toolkit_key_url:
-    description: Its key, as a URL or a path on the node. The default is C(gpgkey) under O(toolkit_url).
-    type: str
-"""
-
-    APT_SOURCES = r"""
-options:
-  non_free:
-    description: Add the driver's components to the Debian archives that the node uses.
-    type: bool
-    default: false
-  nvidia_url:
-    description: NVIDIA's driver repository, down to the distribution's directory. Added unless the node has it.
-    type: str
-  nvidia_key_url:
-    description: Its key, as a URL or a path on the node. The default is the one that NVIDIA keeps in it.
-    type: str
-  nvidia_last_resort:
-    description: Take from it only the packages that no other source has.
-    type: bool
-    default: false
+  arguments:
+    description: That operation's arguments, from the planner.
+    type: dict
+    default: {}
+notes:
+  - An operation that changes the node waits for any other that does, such as one of a job that was killed.
 """
 
     CLUSTER = r"""

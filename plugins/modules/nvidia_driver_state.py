@@ -30,6 +30,12 @@ options:
         mode on for this boot, so that the check does not start every GPU anew at each call of C(nvidia-smi).
     type: bool
     default: false
+  verify_in_check_mode:
+    description:
+      - V(false) has O(state=loaded) report a change in check mode without judging the driver. Use it after tasks
+        that install the driver, which check mode has not run.
+    type: bool
+    default: true
 attributes:
   check_mode:
     description: Can run in check mode.
@@ -136,6 +142,7 @@ def main() -> None:
         argument_spec={
             "state": {"type": "str", "choices": ["loaded", "unloaded"]},
             "persistence": {"type": "bool", "default": False},
+            "verify_in_check_mode": {"type": "bool", "default": True},
             "timeout": {"type": "int", "default": 30},
         },
         supports_check_mode=True,

@@ -16,12 +16,6 @@ options:
     type: list
     elements: str
     required: true
-  creates:
-    description: Do nothing if this path exists.
-    type: str
-  harmless:
-    description: A failure whose output holds this text has changed nothing, and is no failure.
-    type: str
 extends_documentation_fragment:
   - gpufleet.nvidia._common
   - gpufleet.nvidia._common.private
@@ -36,24 +30,15 @@ from ..module_utils._common.host import Host
 from ..module_utils._common.reporting import report
 
 
-def work(argv: list[str], creates: str | None, harmless: str | None, *, check_mode: bool) -> dict[str, Any]:
-    host = Host()
-    if creates and host.exists(creates):
-        return {"changed": False}
-    if check_mode or (completed := run_when_unlocked(host, argv, timeout=3600)).ok:
-        return {"changed": True}
-    if harmless and harmless in completed.output:
-        return {"changed": False}
-    return {**failure(argv, completed).as_result(), "failed": True, "stdout": completed.stdout}
+def work(argv: list[str], *, check_mode: bool) -> dict[str, Any]:
+    if not check_mode and not (completed := run_when_unlocked(Host(), argv, timeout=3600)).ok:
+        raise failure(argv, completed)
+    return {"changed": True}
 
 
 def main() -> None:
     module = AnsibleModule(
-        argument_spec={
-            "argv": {"type": "list", "elements": "str", "required": True},
-            "creates": {"type": "str"},
-            "harmless": {"type": "str"},
-        },
+        argument_spec={"argv": {"type": "list", "elements": "str", "required": True}},
         supports_check_mode=True,
     )
     report(module, lambda: work(**module.params, check_mode=module.check_mode))

@@ -14,7 +14,9 @@ ONE = ("--limit=gpu1", RESTART)
 def test_refusals_and_check_mode_change_nothing(lab):
     node = lab.node("gpu1")
     before = state(node)
-    assert "kmod-nvidia-open-dkms=590.48.01" in run(lab, "site", *ONE, "--check").text
+    text = run(lab, "site", *ONE, "--check", "--diff").text
+    assert "Install driver 590.48.01 (open, DKMS)" in text
+    assert "install kmod-nvidia-open-dkms=590.48.01" in text
     assert state(node) == before
     other_key = "-ehost_driver_repository_key_url=/etc/pki/rpm-gpg/RPM-GPG-KEY-lab"
     assert "GPG check FAILED" in refused(lab, node, "rpm_repository_unusable", other_key)

@@ -33,3 +33,8 @@ def failure(argv: Sequence[str], completed: Completed) -> Refusal:
     return codes.COMMAND_FAILED.refusal(
         f"`{shlex.join(argv)}` failed with exit status {completed.rc}: {said}", "Fix that, and run again."
     )
+
+
+def must_run(host: Host, argv: Sequence[str]) -> None:
+    if argv and not (done := host.run(argv, timeout=1800)).ok:
+        raise failure(argv, done)

@@ -67,9 +67,17 @@ class Reading:
 
 
 def ensure_state(
-    host: Host, state: str | None, timeout: float, *, check_mode: bool, persistence: bool = False
+    host: Host,
+    state: str | None,
+    timeout: float,
+    *,
+    check_mode: bool,
+    persistence: bool = False,
+    verify_in_check_mode: bool = True,
 ) -> dict[str, Any]:
     before = after = Reading(host, timeout)
+    if check_mode and state == "loaded" and not verify_in_check_mode:
+        return {**before.as_result(), "changed": True}
     modules, acted = before.driver.modules, False
     try:
         wanted = _wanted_modules(before, state)

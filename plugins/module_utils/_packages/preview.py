@@ -2,9 +2,32 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 from .managers import APT
+
+
+@dataclass(frozen=True)
+class Question:
+    # What to simulate, each as install or purge, followed by packages.
+    transactions: Sequence[Sequence[str]] = ()
+    versions_of: Sequence[str] = ()
+    # Answer as if these were not installed.
+    without: Sequence[str] = ()
+    # Fetch fresh metadata, with `sources` added to the node's own.
+    refresh: bool = True
+    sources: Mapping[str, Any] = field(default_factory=dict)
+    # apt: also what `ubuntu-drivers list` prints.
+    ubuntu_drivers: bool = False
+    # apt: only the versions of NVIDIA's repository, or of a security suite where one has the package.
+    nvidia_only: bool = False
+    security_only: bool = False
+    # apt: simulate with this release of the driver as the first choice.
+    nvidia_version: str | None = None
+    # dnf: also the streams of module nvidia-driver.
+    streams: bool = False
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 
 def install_drop_in(
-    module: AnsibleModule, host: Host, path: str, text: str | None, restart: dict[str, Any] | None
+    module: AnsibleModule, host: Host, path: str, text: str | None = None, restart: dict[str, Any] | None = None
 ) -> dict[str, Any]:
     """No `text` removes the file. It gets no backup, which CRI-O would load as well."""
     old = read_exactly(host, path)

@@ -1,1 +1,1 @@
-"""Replace a host's driver, and keep the way back."""
+"""Replace a host's driver, and keep what a rollback needs."""

@@ -14,8 +14,7 @@ from .module_options import observe_module_options
 from .rdma import Rdma, observe_rdma
 
 if TYPE_CHECKING:
-    from .rpms import RpmStore
-    from .store import DebStore
+    from .._packages.backend import Backend
 
 
 @dataclass(frozen=True)
@@ -31,8 +30,8 @@ class Survey:
     module_options: dict[str, list[str]] = field(default_factory=dict)
 
 
-def survey_host(host: Host, store: DebStore | RpmStore, packages: Mapping[str, str], headers: str) -> Survey:
-    lost, automatic, headers_offered = store.survey(packages, headers)
+def survey_host(host: Host, backend: Backend, packages: Mapping[str, str], headers: str) -> Survey:
+    lost, automatic, headers_offered = backend.availability(packages, headers)
     return Survey(
         irreplaceable=lost,
         automatic=automatic,

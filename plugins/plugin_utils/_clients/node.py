@@ -14,7 +14,6 @@ from ...module_utils._driver.details import Details
 from ...module_utils._driver.loading import Holder, find_holders
 from ...module_utils._driver.signing import SigningKey
 from ...module_utils._node.facts import Node
-from ...module_utils._packages.managers import APT, manager_for
 from ...module_utils._packages.preview import Preview
 from .decode import decode, prepare
 from .shell.changes import Operation, perform
@@ -23,6 +22,7 @@ from .shell.probed_host import ProbedHost
 from .shell.transport import Shell
 
 Result = dict[str, Any]
+PACKAGES, RUNTIME, DRIVER = "private_packages", "private_runtime", "private_driver"
 
 prepare(Node)
 
@@ -38,7 +38,7 @@ class ModuleCrashed(Exception):
 class ModuleInquiry:
     def __init__(self, execute_in_check_mode: Callable[[str, Result], Result], shell: Shell) -> None:
         self._execute, self._shell = execute_in_check_mode, shell
-        self._package_manager, self._has_python = APT, True
+        self._has_python = True
 
     def node(self, timeout: int, *, details: bool = False) -> Node:
         try:
@@ -49,9 +49,7 @@ class ModuleInquiry:
                 self._has_python = False
                 return probe_node(self._shell, timeout, complaint, details=details)
             raise
-        node = decode(Node, facts["nvidia_node"])
-        self._package_manager = manager_for(node.system.os_id)
-        return node
+        return decode(Node, facts["nvidia_node"])
 
     def sysupdate_versions(self, listing: Operation) -> list[str]:
         output = perform(self._shell, [listing])[0]
@@ -63,8 +61,8 @@ class ModuleInquiry:
             ) from None
 
     def packages(self, **question: Any) -> Preview:
-        module = "private_apt_preview" if self._package_manager == APT else "private_rpm_preview"
-        return decode(Preview, self._ask(module, **question)["preview"])
+        given = {name: value for name, value in question.items() if value is not None}
+        return decode(Preview, operate(self._execute, PACKAGES, "preview", given)["preview"])
 
     def containerd_files(self, options: Mapping[str, Any]) -> list[str]:
         return list(configure_containerd(self._execute, options, check_mode=True)["files"])
@@ -76,7 +74,8 @@ class ModuleInquiry:
         self._ask("rke2_env_path", service=service)
 
     def signing_key(self, key: str, certificate: str) -> SigningKey:
-        return decode(SigningKey, self._ask("private_signing_key", key=key, certificate=certificate)["signing_key"])
+        reply = operate(self._execute, DRIVER, "signing_key", {"key": key, "certificate": certificate})
+        return decode(SigningKey, reply["signing_key"])
 
     def gpu_holders(self) -> list[Holder]:
         if not self._has_python:
@@ -91,6 +90,17 @@ def ask(execute: Callable[[str, Result], Result], module: str, **arguments: Any)
     """Run one of the collection's modules, and raise its refusal."""
     given = {name: value for name, value in arguments.items() if value is not None}
     return _checked(execute(f"gpufleet.nvidia.{module}", given))
+
+
+def operate(
+    execute: Callable[[str, Result], Result], module: str, operation: str, arguments: Mapping[str, Any]
+) -> Result:
+    return ask(execute, module, operation=operation, arguments=dict(arguments))
+
+
+def download_packages(execute: Callable[[str, Result], Result], install_details: Mapping[str, Any]) -> None:
+    """Fill the package manager's cache for an `install` step, so that a mirror's failure costs no downtime."""
+    operate(execute, PACKAGES, "download", install_details)
 
 
 def configure_containerd(

@@ -49,7 +49,7 @@ from .upgrade import plan_upgrade
 
 class SwapInquiry(Protocol):
     def survey(self, packages: dict[str, str], headers: str) -> Survey:
-        """Module private_driver_swap's part of that name."""
+        """Module private_driver's operation of that name."""
 
     def check_reinstall(self, arguments: dict[str, Any]) -> None:
         """Raises the refusal that the reinstallation would give."""

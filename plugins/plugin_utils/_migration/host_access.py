@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ...module_utils._common.findings import Finding
+from ...module_utils._swap.holders import Holders
 from ...module_utils._swap.survey import Survey
 from .._clients.decode import decode
-from .._clients.node import ModuleInquiry, Result, ask, configure_containerd
+from .._clients.node import DRIVER, PACKAGES, RUNTIME, ModuleInquiry, Result, ask, configure_containerd, operate
 from .._clients.task import Task
 from .._node_plan.builder import Draft
 from .._settings.node import Settings
-
-_MODULE = "private_driver_swap"
+from .record import Target
 
 
 class ModuleHost:
@@ -27,21 +28,92 @@ class ModuleHost:
 
     def survey(self, packages: dict[str, str], headers: str) -> Survey:
         arguments = {"packages": packages, "headers": headers}
-        return decode(Survey, ask(self._task.look, _MODULE, part="survey", arguments=arguments)["survey"])
+        return decode(Survey, operate(self._task.look, DRIVER, "survey", arguments)["survey"])
 
     def check_reinstall(self, arguments: dict[str, Any]) -> None:
-        ask(self._task.look, _MODULE, part="check_reinstall", arguments=arguments)
+        operate(self._task.look, PACKAGES, "check_reinstall", arguments)
 
-    def swap(self, part: str, **arguments: Any) -> Result:
-        result = ask(self._task.execute, _MODULE, part=part, arguments=arguments)
-        self.waited += result["waited"]
-        return result
+    def fetch(self, packages: Mapping[str, str], headers: Sequence[str]) -> None:
+        self._change(PACKAGES, "fetch", packages=packages, headers=headers)
+
+    def save(
+        self,
+        record: str,
+        packages: Mapping[str, str],
+        target: Target | None,
+        *,
+        runtime: Mapping[str, str] | None,
+        undoes_upgrade: bool,
+        kernel_holds: Sequence[str],
+    ) -> None:
+        self._change(
+            PACKAGES,
+            "save",
+            record=record,
+            packages=packages,
+            upgrade=target.install if target else {},
+            sources=target.sources if target else {},
+            runtime=runtime,
+            undoes_upgrade=undoes_upgrade,
+            kernel_holds=kernel_holds,
+        )
+
+    def stop_holders(self, *, force: bool) -> Holders:
+        return decode(Holders, self._change(DRIVER, "stop_holders", force=force)["holders"])
+
+    def start_holders(self) -> None:
+        self._change(DRIVER, "start_holders")
+
+    def upgrade(self, target: Target, automatic: Sequence[str]) -> None:
+        self._change(
+            PACKAGES,
+            "upgrade",
+            install=target.install,
+            remove=target.remove,
+            hold=target.hold,
+            automatic=automatic,
+            sources=target.sources,
+        )
+
+    def remove_driver(self, blacklist: str, initramfs: Sequence[str]) -> None:
+        self._change(PACKAGES, "remove_driver", blacklist=blacklist, initramfs=initramfs)
+
+    def reinstall(
+        self,
+        packages: Mapping[str, str],
+        headers: Sequence[str],
+        *,
+        hold: Sequence[str],
+        automatic: Sequence[str],
+        initramfs: Sequence[str],
+    ) -> None:
+        self._change(
+            PACKAGES,
+            "reinstall",
+            packages=packages,
+            headers=headers,
+            hold=hold,
+            automatic=automatic,
+            initramfs=initramfs,
+        )
+
+    def remove_toolkit(self, runtime: Mapping[str, str] | None) -> None:
+        self._change(PACKAGES, "remove_toolkit", runtime=runtime)
+
+    def restore_runtime(self, runtime: Mapping[str, str] | None) -> bool:
+        return bool(self._change(DRIVER, "restore_runtime", runtime=runtime)["restored"])
+
+    def generate_cdi(self, specs: Sequence[str]) -> None:
+        self._change(DRIVER, "generate_cdi", specs=specs)
+
+    def settle(self, direction: str, record: str) -> None:
+        self._change(PACKAGES, "settle", direction=direction, record=record)
 
     def configure_containerd(self, **options: Any) -> None:
         configure_containerd(self._task.execute, options, check_mode=False)
 
     def put_drop_in(self, path: str, text: str | None) -> None:
-        ask(self._task.execute, "private_runtime_drop_in", path=path, text=text)
+        self._change(RUNTIME, "drop_in", path=path, text=text)
 
     def load_driver(self) -> None:
         ask(self._task.execute, "nvidia_driver_state", state="loaded", timeout=self._settings.host_driver.probe_timeout)
@@ -51,3 +123,8 @@ class ModuleHost:
             self._task.warn(news, self._name)
         else:
             self._task.say(f"{self._name}: {news}")
+
+    def _change(self, module: str, operation: str, **arguments: object) -> Result:
+        result = operate(self._task.execute, module, operation, arguments)
+        self.waited += result["waited"]
+        return result

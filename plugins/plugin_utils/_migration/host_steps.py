@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Protocol
 
@@ -13,7 +13,7 @@ from ...module_utils._common.findings import Finding, Refusal
 from ...module_utils._driver import health
 from ...module_utils._node.facts import Node
 from ...module_utils._node.toolkit import OPERATOR_DIRECTORY
-from .._clients.node import Result
+from ...module_utils._swap.holders import Holders
 from .._node_plan.builder import Draft
 from .._node_plan.cdi import mig_deferral
 from .._node_plan.driver_guard import BLACKLIST, initramfs_command
@@ -21,15 +21,55 @@ from .._node_plan.kernel_hold import our_holds_with
 from .._node_plan.runtime import HANDLER
 from .drop_in import remove_drop_in, restore_drop_in
 from .node_plan import Journey
-from .record import MIGRATE, ROLLBACK, UPGRADE, host_copy
+from .record import MIGRATE, ROLLBACK, UPGRADE, Target, host_copy
 from .target_state import arrival_fault, refuse_broken_config, refuse_other_default_runtime, reinstallation
 
 
 class HostAccess(Protocol):
     def observe(self) -> Draft: ...
 
-    def swap(self, part: str, **arguments: Any) -> Result:
-        """A part of module private_driver_swap."""
+    def fetch(self, packages: Mapping[str, str], headers: Sequence[str]) -> None:
+        """What reinstalling these saved packages needs from the repositories."""
+
+    def save(
+        self,
+        record: str,
+        packages: Mapping[str, str],
+        target: Target | None,
+        *,
+        runtime: Mapping[str, str] | None,
+        undoes_upgrade: bool,
+        kernel_holds: Sequence[str],
+    ) -> None:
+        """The files of these packages and of the target's, the settings, and last the record."""
+
+    def stop_holders(self, *, force: bool) -> Holders: ...
+
+    def start_holders(self) -> None: ...
+
+    def upgrade(self, target: Target, automatic: Sequence[str]) -> None: ...
+
+    def remove_driver(self, blacklist: str, initramfs: Sequence[str]) -> None: ...
+
+    def reinstall(
+        self,
+        packages: Mapping[str, str],
+        headers: Sequence[str],
+        *,
+        hold: Sequence[str],
+        automatic: Sequence[str],
+        initramfs: Sequence[str],
+    ) -> None:
+        """Those that are not in `hold` lose any hold."""
+
+    def remove_toolkit(self, runtime: Mapping[str, str] | None) -> None: ...
+
+    def restore_runtime(self, runtime: Mapping[str, str] | None) -> bool:
+        """False if the config was edited since it was saved, and therefore stays."""
+
+    def generate_cdi(self, specs: Sequence[str]) -> None: ...
+
+    def settle(self, direction: str, record: str) -> None: ...
 
     def configure_containerd(self, **options: Any) -> None:
         """The options of containerd_runtime_config."""
@@ -47,19 +87,24 @@ class HostSteps:
         self._record, self._before = journey.record, journey.record.before
 
     def run(self, step: str) -> None:
-        work: Callable[[], None] = getattr(self, f"_{step}")
-        work()
+        steps: dict[str, Callable[[], None]] = {
+            "save": self._save,
+            "release": self._release,
+            "swap": self._swap,
+            "toolkit": self._toolkit,
+            "prove": self._prove,
+            "settle": self._settle,
+        }
+        steps[step]()
 
     def _save(self) -> None:
         target = self._record.target
         if self._record.direction == ROLLBACK:
-            self._host.swap("fetch", **reinstallation(self._before, self._host.observe().node))
-        self._host.swap(
-            "save",
-            record=host_copy(self._record, "save"),
-            packages=self._before.versions,
-            upgrade=target.install if target else {},
-            sources=target.sources if target else {},
+            self._host.fetch(**reinstallation(self._before, self._host.observe().node))
+        self._host.save(
+            host_copy(self._record, "save"),
+            self._before.versions,
+            target,
             runtime=self._before.runtime,
             undoes_upgrade=self._record.home == UPGRADE,
             kernel_holds=our_holds_with(
@@ -69,12 +114,12 @@ class HostSteps:
 
     def _release(self) -> None:
         if self._journey.is_retreat:
-            self._host.swap("start_holders")
+            self._host.start_holders()
             return
-        holders = self._host.swap("stop_holders", force=self._force)["holders"]
-        if holders["services"]:
-            self._host.tell(f"stopped {', '.join(holders['services'])}")
-        if rest := holders["in_pods"] + holders["loose"]:
+        holders = self._host.stop_holders(force=self._force)
+        if holders.services:
+            self._host.tell(f"stopped {', '.join(holders.services)}")
+        if rest := holders.in_pods + holders.loose:
             self._host.tell(f"the reboot will end {', '.join(rest)}, which still has a GPU open")
 
     def _swap(self) -> None:
@@ -82,23 +127,20 @@ class HostSteps:
         if target and self._record.direction != ROLLBACK:
             automatic = [package.name for package in packages if package.automatic]
             kept = [name for name in automatic if {name, name.partition(":")[0]} & target.install.keys()]
-            marks = {"hold": target.hold, "auto": kept}
-            self._host.swap(
-                "upgrade", install=target.install, remove=target.remove, marks=marks, sources=target.sources
-            )
+            self._host.upgrade(target, kept)
             return
         node = self._host.observe().node
         if self._record.direction == MIGRATE:
-            self._host.swap("purge", blacklist=BLACKLIST, initramfs=initramfs_command(node))
+            self._host.remove_driver(BLACKLIST, initramfs_command(node))
             return
         wanted = reinstallation(self._before, node)
         returning = [package for package in packages if package.name in wanted["packages"]]
-        marks = {
-            "unhold": [package.name for package in returning if not package.held],
-            "hold": [package.name for package in returning if package.held],
-            "auto": [package.name for package in returning if package.automatic],
-        }
-        self._host.swap("reinstall", **wanted, marks=marks, initramfs=initramfs_command(node))
+        self._host.reinstall(
+            **wanted,
+            hold=[package.name for package in returning if package.held],
+            automatic=[package.name for package in returning if package.automatic],
+            initramfs=initramfs_command(node),
+        )
 
     def _toolkit(self) -> None:
         if self._record.direction == MIGRATE:
@@ -119,11 +161,11 @@ class HostSteps:
         if runtime and handler and not handler.binary.startswith(OPERATOR_DIRECTORY):
             self._host.configure_containerd(**runtime, state="absent", backup=False)
         remove_drop_in(node, self._host.put_drop_in)
-        self._host.swap("remove_toolkit", runtime=runtime)
+        self._host.remove_toolkit(runtime)
 
     def _restore_runtime(self) -> None:
         runtime, is_default = self._before.runtime, self._before.handler_is_default
-        if self._host.swap("restore_runtime", runtime=runtime)["restored"] or not runtime:
+        if self._host.restore_runtime(runtime) or not runtime:
             return
         if is_default is not None:
             self._host.configure_containerd(**runtime, set_as_default=is_default or None)
@@ -154,11 +196,8 @@ class HostSteps:
         if own_driver and (deferral := mig_deferral(draft.node)):
             self._host.tell(deferral)
         elif own_driver and (stale := list(draft.node.stale_cdi_specs)):
-            self._host.swap("generate_cdi", specs=stale)
+            self._host.generate_cdi(stale)
 
     def _settle(self) -> None:
-        self._host.swap(
-            "settle",
-            direction=self._record.direction,
-            record=host_copy(replace(self._record, until=self._record.until or time.time()), "done"),
-        )
+        done = replace(self._record, until=self._record.until or time.time())
+        self._host.settle(self._record.direction, host_copy(done, "done"))

@@ -66,7 +66,7 @@ class Target:
     install: dict[str, str]
     remove: list[str]
     hold: list[str]
-    # The options of private_apt_preview that make apt see these versions.
+    # The sources that make the package manager see these versions.
     sources: dict[str, Any]
 
 

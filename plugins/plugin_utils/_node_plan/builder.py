@@ -24,7 +24,7 @@ class Inquiry(Protocol):
     """Read-only questions that are too slow to ask of every node. A node with nothing to do is asked none."""
 
     def packages(self, **question: Any) -> Preview:
-        """The options of module private_apt_preview."""
+        """The fields of a `Question`, and its sources by name."""
 
     def containerd_files(self, options: Mapping[str, Any]) -> list[str]:
         """The files that containerd_runtime_config would change. Raises its refusal."""

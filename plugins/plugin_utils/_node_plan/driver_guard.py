@@ -13,10 +13,10 @@ from ...module_utils._driver.health import NOUVEAU
 from ...module_utils._node.facts import Node
 from ...module_utils._packages.installed import is_driver_package
 from ...module_utils._packages.kernel_holds import needs_held_kernel
+from ...module_utils._packages.managers import DNF, ZYPPER, manager_for
 from . import grace, kernel_hold
 from .builder import Draft, Step
 from .packages import add_hold
-from .systems.offers import kernel_metapackages
 
 ROLE = "host_driver"
 HEADER = "# Managed by gpufleet.nvidia.\n"
@@ -116,11 +116,9 @@ def plan_hold(draft: Draft, added: Sequence[str]) -> None:
             )
         )
         return
-    if needs_held_kernel(names):
-        kernels, held = kernel_metapackages(draft.node), kernel_hold.held_kernels(draft.node)
-        kernel_hold.plan_record(draft, [name for name in kernels if name not in held])
-        names += kernels
     add_hold(draft, ROLE, names)
+    if needs_held_kernel(names):
+        kernel_hold.plan_hold(draft)
 
 
 def plan_persistence(draft: Draft, *, being_installed: bool) -> None:
@@ -147,5 +145,9 @@ def plan_persistence(draft: Draft, *, being_installed: bool) -> None:
     reload = mode_off and not draft.node.exposed_containers
     unlinked = paths.PERSISTENCE_LINK not in draft.node.files and (drop_in or not daemon.starts_at_boot)
     if drop_in or reload or unlinked or not daemon.running:
-        details = {"drop_in": drop_in, "link": paths.PERSISTENCE_LINK if unlinked else None, "reload": reload}
+        # SLES 15 has no /lib/systemd.
+        top = "/usr" if manager_for(draft.node.system.os_id) in (DNF, ZYPPER) else ""
+        unit = f"{top}/lib/systemd/system/nvidia-persistenced.service"
+        link = paths.PERSISTENCE_LINK if unlinked else None
+        details = {"drop_in": drop_in, "link": link, "unit": unit, "reload": reload}
         draft.steps.append(Step(ROLE, "persistence", "Run nvidia-persistenced in persistence mode", details))

@@ -66,7 +66,7 @@ def plan_bridge_module(draft: Draft) -> None:
     fabric = draft.node.driver.fabric
     if fabric and fabric.bridged and not fabric.bridge_module_loaded:
         summary = f"Load {BRIDGE_MODULE}, through which the NVSwitches are reached"
-        draft.steps.append(Step(ROLE, "bridge", summary, list(BRIDGE_MODULES)))
+        draft.steps.append(Step(ROLE, "bridge", summary, ["modprobe", "-a", *BRIDGE_MODULES]))
 
 
 def plan_bridge_packages(draft: Draft) -> None:

@@ -37,6 +37,17 @@ def our_holds_with(draft: Draft, arriving: Iterable[str]) -> list[str]:
     ]
 
 
+def plan_hold(draft: Draft) -> None:
+    unheld = [name for name in kernel_metapackages(draft.node) if name not in held_kernels(draft.node)]
+    plan_record(draft, unheld)
+    if unheld:
+        summary = (
+            f"Hold the kernel ({', '.join(unheld)}), security updates included, "
+            "because the held prebuilt modules cannot follow it"
+        )
+        draft.steps.append(Step(ROLE, "hold_kernel", summary, unheld))
+
+
 def plan_record(draft: Draft, newly_held: Sequence[str] = ()) -> None:
     """Before the hold, and before a purge."""
     node = draft.node

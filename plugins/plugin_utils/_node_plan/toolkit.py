@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import posixpath
 from dataclasses import replace
 from typing import Any
 
@@ -228,7 +229,8 @@ def _plan_cdi(draft: Draft) -> None:
         draft.steps.append(Step(ROLE, "cdi", f"Generate the CDI spec {which}", list(stale)))
     if hooks := sorted(set(filter(is_operators_hook, node.cdi_hooks.missing.values()))):
         summary = f"Write {' and '.join(hooks)}, which the operator's device plugin names as its CDI hook"
-        draft.steps.append(Step(ROLE, "cdi_hook", summary, {"paths": hooks, "content": forwarding_script()}))
+        hook = {"paths": hooks, "directories": list(map(posixpath.dirname, hooks)), "content": forwarding_script()}
+        draft.steps.append(Step(ROLE, "cdi_hook", summary, hook))
     draft.findings += duplicate_specs(node)
 
 

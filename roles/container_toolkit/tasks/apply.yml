@@ -1,23 +1,21 @@
 ---
 - name: Install and hold
-  ansible.builtin.include_role:
-    name: gpufleet.nvidia.node_converge
-    tasks_from: packages
-  vars:
-    __node_converge_apt: "{{ __container_toolkit_steps }}"
+  gpufleet.nvidia.private_packages:
+    operation: install
+    arguments: "{{ __container_toolkit_steps }}"
   when: __container_toolkit_steps | intersect(['configure', 'install', 'hold']) | length > 0
 
 - name: Have every boot write the CDI spec
   when: "'cdi_unit' in __container_toolkit_steps"
   block:
-    - name: Write the unit
+    - name: Write the unit that renews the CDI spec at boot
       ansible.builtin.copy:
         dest: "{{ __container_toolkit_steps.cdi_unit.path }}"
         content: "{{ __container_toolkit_steps.cdi_unit.content }}"
         mode: "0644"
 
     # `systemctl enable` would reload systemd, which can cut GPU containers off, and the unit matters only at boot.
-    - name: Enable the unit
+    - name: Enable that unit
       ansible.builtin.file:
         src: "{{ __container_toolkit_steps.cdi_unit.path }}"
         dest: "{{ __container_toolkit_steps.cdi_unit.link }}"
@@ -26,36 +24,25 @@
         follow: false
 
 - name: Generate the CDI spec
+  gpufleet.nvidia.private_driver:
+    operation: generate_cdi
+    arguments:
+      specs: "{{ __container_toolkit_steps.cdi }}"
+      # A driver that was only just loaded may show GPUs in MIG mode with no instance. The next round reports that.
+      may_be_empty: true
   when: "'cdi' in __container_toolkit_steps"
-  block:
-    - name: Load the module that CUDA needs
-      gpufleet.nvidia.private_command:
-        argv: [modprobe, nvidia-uvm]
-        creates: /dev/nvidia-uvm
-
-    - name: Create the device file that CUDA needs, which nvidia-ctk would leave out
-      gpufleet.nvidia.private_command:
-        argv: [nvidia-ctk, system, create-device-nodes, --control-devices]
-        creates: /dev/nvidia-uvm
-
-    # A driver that was only just loaded may show GPUs in MIG mode with no instance. The next round reports that.
-    - name: Run nvidia-ctk
-      gpufleet.nvidia.private_command:
-        argv: [nvidia-ctk, cdi, generate, "--output={{ item }}"]
-        harmless: empty device edits
-      loop: "{{ __container_toolkit_steps.cdi | default([]) }}"
 
 - name: Lead the operator's CDI hook to the host's toolkit
   when: "'cdi_hook' in __container_toolkit_steps"
   block:
-    - name: Create the hook's directory
+    - name: Create the directory of the operator's CDI hook
       ansible.builtin.file:
-        path: "{{ item | dirname }}"
+        path: "{{ item }}"
         state: directory
         mode: "0755"
-      loop: "{{ __container_toolkit_steps.cdi_hook.paths | default([]) }}"
+      loop: "{{ __container_toolkit_steps.cdi_hook.directories | default([]) }}"
 
-    - name: Write the hook
+    - name: Lead that hook to the host's toolkit
       ansible.builtin.copy:
         dest: "{{ item }}"
         content: "{{ __container_toolkit_steps.cdi_hook.content }}"
@@ -63,9 +50,9 @@
       loop: "{{ __container_toolkit_steps.cdi_hook.paths | default([]) }}"
 
 - name: Keep the files that the running runtime started from
-  gpufleet.nvidia.private_runtime_snapshot:
-    pid: "{{ __container_toolkit_steps.snapshot.pid }}"
-    paths: "{{ __container_toolkit_steps.snapshot.paths }}"
+  gpufleet.nvidia.private_runtime:
+    operation: snapshot
+    arguments: "{{ __container_toolkit_steps.snapshot }}"
   when: "'snapshot' in __container_toolkit_steps"
 
 - name: Add the handler to containerd's config
@@ -83,10 +70,9 @@
   when: "'low_level_runtime' in __container_toolkit_steps"
 
 - name: Write the handler's drop-in, and take it back if the CRI stays down
-  gpufleet.nvidia.private_runtime_drop_in:
-    path: "{{ __container_toolkit_steps.drop_in.path }}"
-    text: "{{ __container_toolkit_steps.drop_in.text }}"
-    restart: "{{ __container_toolkit_steps.drop_in.restart | default(omit) }}"
+  gpufleet.nvidia.private_runtime:
+    operation: drop_in
+    arguments: "{{ __container_toolkit_steps.drop_in }}"
   when: "'drop_in' in __container_toolkit_steps"
 
 - name: Set RKE2's PATH
@@ -95,9 +81,7 @@
   loop: "{{ __container_toolkit_steps.rke2_path | default([]) }}"
 
 - name: Restart the runtime, and go back to the old files if its CRI stays down
-  gpufleet.nvidia.private_runtime_restart:
-    service: "{{ __container_toolkit_steps.restart.service }}"
-    socket: "{{ __container_toolkit_steps.restart.socket }}"
-    handler: "{{ __container_toolkit_steps.restart.handler }}"
-    timeout: "{{ __container_toolkit_steps.restart.timeout }}"
+  gpufleet.nvidia.private_runtime:
+    operation: restart
+    arguments: "{{ __container_toolkit_steps.restart }}"
   when: "'restart' in __container_toolkit_steps"

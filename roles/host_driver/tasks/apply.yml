@@ -1,28 +1,28 @@
 ---
+- name: Find the cards
+  gpufleet.nvidia.nvidia_pci_facts:
+
+- name: Create the directories of the module settings
+  ansible.builtin.file:
+    path: "{{ item }}"
+    state: directory
+    mode: "0755"
+  loop: "{{ __host_driver_steps.files.directories | default([]) }}"
+
 - name: Write the module settings
-  when: "'files' in __host_driver_steps"
-  block:
-    - name: Create their directories
-      ansible.builtin.file:
-        path: "{{ item }}"
-        state: directory
-        mode: "0755"
-      loop: "{{ __host_driver_steps.files.directories | default([]) }}"
+  ansible.builtin.copy:
+    dest: "{{ item.path }}"
+    content: "{{ item.content }}"
+    mode: "0644"
+  loop: "{{ __host_driver_steps.files.write | default([]) }}"
+  loop_control:
+    label: "{{ item.path }}"
 
-    - name: Write the files
-      ansible.builtin.copy:
-        dest: "{{ item.path }}"
-        content: "{{ item.content }}"
-        mode: "0644"
-      loop: "{{ __host_driver_steps.files.write | default([]) }}"
-      loop_control:
-        label: "{{ item.path }}"
-
-    - name: Remove the files that are no longer wanted
-      ansible.builtin.file:
-        path: "{{ item }}"
-        state: absent
-      loop: "{{ __host_driver_steps.files.remove | default([]) }}"
+- name: Remove the module settings that are no longer wanted
+  ansible.builtin.file:
+    path: "{{ item }}"
+    state: absent
+  loop: "{{ __host_driver_steps.files.remove | default([]) }}"
 
 - name: Rebuild the initramfs
   gpufleet.nvidia.private_command:
@@ -34,21 +34,15 @@
     argv: [sh, -c, 'echo "$1" >"$0"', "{{ __host_driver_steps.onlining.path }}", "{{ __host_driver_steps.onlining.value }}"]
   when: "'onlining' in __host_driver_steps"
 
-- name: Settle the kernel's holds
-  ansible.builtin.include_tasks: kernel_holds.yml
-  when: __host_driver_steps | intersect(['unhold', 'note_holds']) | length > 0
-
 - name: Install and hold
-  ansible.builtin.include_role:
-    name: gpufleet.nvidia.node_converge
-    tasks_from: packages
-  vars:
-    __node_converge_apt: "{{ __host_driver_steps }}"
-  when: __host_driver_steps | intersect(['configure', 'install', 'build', 'hold']) | length > 0
+  gpufleet.nvidia.private_packages:
+    operation: install
+    arguments: "{{ __host_driver_steps }}"
+  when: __host_driver_steps | intersect(['unhold', 'note_holds', 'configure', 'install', 'build', 'hold', 'hold_kernel']) | length > 0
 
 - name: Load the modules that reach the NVSwitches
   gpufleet.nvidia.private_command:
-    argv: "{{ ['modprobe', '-a'] + __host_driver_steps.bridge }}"
+    argv: "{{ __host_driver_steps.bridge }}"
   when: "'bridge' in __host_driver_steps"
 
 - name: Load the modules and check that the driver works
@@ -56,12 +50,22 @@
     state: loaded
     persistence: "{{ __host_driver_steps.load.persistence }}"
     timeout: "{{ __host_driver_steps.load.timeout }}"
-  when: "'load' in __host_driver_steps and not __node_converge_plan.check_mode"
+    verify_in_check_mode: false
+  when: "'load' in __host_driver_steps"
 
 - name: Enable persistence
-  ansible.builtin.include_tasks: persistence.yml
+  gpufleet.nvidia.private_driver:
+    operation: persistence
+    arguments: "{{ __host_driver_steps.persistence }}"
   when: "'persistence' in __host_driver_steps"
 
-- name: Purge
-  ansible.builtin.include_tasks: purge.yml
-  when: "'purge' in __host_driver_steps and not __node_converge_plan.check_mode"
+- name: Unload the idle modules
+  gpufleet.nvidia.nvidia_driver_state:
+    state: unloaded
+  when: "'purge' in __host_driver_steps and __host_driver_steps.purge.unload"
+
+- name: Purge the driver, its settings and the CDI specs
+  gpufleet.nvidia.private_packages:
+    operation: purge
+    arguments: "{{ __host_driver_steps.purge }}"
+  when: "'purge' in __host_driver_steps"

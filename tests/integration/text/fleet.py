@@ -34,7 +34,12 @@ from tests.support.sysext import OPEN_595, SysextNode
 from .cluster import TEXT, InventedCluster
 
 _DRIVER = ("nvidia-open-kernel-dkms", "nvidia-smi", "libcuda1")
-_CANNED = {"stat": {"stat": {"exists": False}}, "private_driver_swap": {"waited": 0}}
+_CANNED = {
+    "stat": {"stat": {"exists": False}},
+    "private_packages": {"waited": 0},
+    "private_driver": {"waited": 0},
+    "private_runtime": {"waited": 0},
+}
 
 
 def _machine(root: Path, host: str) -> Machine:
@@ -139,9 +144,9 @@ class InventedFleet:
             return {"failed": True, "rc": 127, "msg": "", "module_stderr": f"{TEXT}: python3: not found"}
         if module.startswith("nvidia_"):
             return _run_module(module, arguments, True, machine)
-        if module == "private_apt_preview":
-            return {"preview": asdict(Archive(machine).packages(**arguments))}
-        if arguments.get("part") == "survey":
+        if arguments.get("operation") == "preview":
+            return {"preview": asdict(Archive(machine).packages(**arguments["arguments"]))}
+        if arguments.get("operation") == "survey":
             return {"survey": asdict(Survey([], [], True, False, sort_holders(machine)))}
         return {"changed": True, **_CANNED.get(module, {})}
 

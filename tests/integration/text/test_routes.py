@@ -28,17 +28,10 @@ def test_a_failed_step_stays_text_through_the_rescue_and_the_closing_report(play
 
 def test_site_keeps_text_in_loops_module_arguments_and_its_table(play):
     hosts = ["stale", "unheld", "nopython", "lost", "odd"]
-    run = play("site", hosts, faults={**LOST, "apt-mark": "failure"}, **QUIET)
-    assert f"--output=/etc/cdi/{TEXT}.yaml" in [
-        word for each in run.arguments_of("private_command") for word in each["argv"]
-    ]
-    assert run.arguments_of("private_apt_recover")[0]["output"] == TEXT
+    run = play("site", hosts, faults=LOST, **QUIET)
+    assert [f"/etc/cdi/{TEXT}.yaml"] in [each["arguments"].get("specs") for each in run.arguments_of("private_driver")]
+    assert "libcuda1" in run.arguments_of("private_packages")[0]["arguments"]["hold"]
     assert run.results["gpufleet_site"]["nodes"]["nopython"]["gpus"] == f"1 x {TEXT}"
-
-
-def test_the_traceback_of_ansibles_own_action_stays_text_in_a_rescue(play):
-    run = play("site", ["unheld"], faults={"apt-mark": "exception"}, **QUIET)
-    assert TEXT in run.arguments_of("private_apt_recover")[0]["error"]
 
 
 def test_a_refused_cordon_stays_text_through_every_rescue(play):

@@ -59,7 +59,7 @@ def test_the_operators_node_gets_them_before_they_are_loaded(b200):
     b200.offer(extra := strip(b200.machine, b200.machine.kernel))
     planned = steps(plan(b200, DRIVER, gpufleet_driver_owner="operator"))
     assert list(planned) == ["files", "install", "bridge"]
-    assert (planned["install"]["packages"], planned["bridge"]) == ([extra], ["mlx5_ib", "ib_umad"])
+    assert (planned["install"]["packages"], planned["bridge"]) == ([extra], ["modprobe", "-a", "mlx5_ib", "ib_umad"])
 
 
 @pytest.mark.parametrize("owner", ["host", "operator"])

@@ -12,9 +12,9 @@ from types import SimpleNamespace
 import pytest
 import yaml
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.host import Completed, Host
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._driver.cdi_specs import generate_specs
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._node.facts import observe_node
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._packages.installed import TOOLKIT_PACKAGES
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._swap.work import Swap
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._audit.runtime import spec_faults
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._clients.shell.probed_host import ProbedHost
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._migration.host_steps import HostSteps
@@ -193,7 +193,9 @@ def test_a_rollback_leaves_an_old_spec_while_no_gpu_has_a_mig_instance(node, lay
     node.partition(layout, [])
     events = []
     host = SimpleNamespace(
-        observe=node.draft, swap=lambda part, **_: events.append(part), tell=lambda news: events.append(news.code)
+        observe=node.draft,
+        generate_cdi=lambda _: events.append("generate_cdi"),
+        tell=lambda news: events.append(news.code),
     )
     record = SimpleNamespace(direction=ROLLBACK, boot_id="before", cards=2, before=SimpleNamespace(driver_version=None))
     HostSteps(SimpleNamespace(record=record), host, force=False).run("prove")
@@ -216,10 +218,7 @@ def test_cudas_device_file_is_made_without_the_display_module(node):
     machine.remove("/dev/nvidia-uvm")
     machine.answers.update({"modprobe": Completed(0), "nvidia-ctk": Completed(0)})
     machine.commands.clear()
-    Swap(SimpleNamespace(), machine).generate_cdi([])
+    generate_specs(machine, [])
     in_unit = re.search(r"\|\| \((.*)\)'", CDI_UNIT)[1].split(" && ")
-    tasks = yaml.safe_load((Path(__file__).parents[3] / "roles/container_toolkit/tasks/apply.yml").read_text())
-    block = next(task["block"] for task in tasks if task["name"] == "Generate the CDI spec")
-    in_role = [task["gpufleet.nvidia.private_command"]["argv"] for task in block[:-1]]
     expected = [["modprobe", "nvidia-uvm"], ["nvidia-ctk", "system", "create-device-nodes", "--control-devices"]]
-    assert machine.commands == in_role == [command.split() for command in in_unit] == expected
+    assert machine.commands == [command.split() for command in in_unit] == expected

@@ -138,7 +138,7 @@ def test_ubuntu_gets_prebuilt_modules_on_request_and_nvidia_smi(ubuntu, card, va
 
 def test_prebuilt_modules_are_held_with_their_kernel(ubuntu):
     ubuntu.machine.add_device(H100)
-    held = steps(plan(ubuntu, DRIVER, host_driver_modules="prebuilt"))["hold"]
+    held = steps(plan(ubuntu, DRIVER, host_driver_modules="prebuilt"))["hold_kernel"]
     assert "linux-image-generic-hwe-24.04" in held
     assert "linux-image-aws" not in held
 

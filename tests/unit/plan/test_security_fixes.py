@@ -119,14 +119,14 @@ def bare(ubuntu):  # noqa: F811
 def test_a_new_install_builds_its_module_and_holds_no_kernel(bare):
     planned = steps(plan(bare, DRIVER))
     assert "nvidia-dkms-590-server-open" in planned["install"]["packages"]
-    assert (KERNEL in planned["hold"], "note_holds" in planned) == (False, False)
+    assert ("hold_kernel" in planned, "note_holds" in planned) == (False, False)
 
 
 def test_secure_boot_takes_prebuilt_modules_and_records_the_kernels_hold(bare):
     bare.machine.secure_boot()
     planned = steps(plan(bare, DRIVER))
     assert f"linux-modules-nvidia-590-server-open-{GENERIC}" in planned["install"]["packages"]
-    assert (KERNEL in planned["hold"], json.loads(planned["note_holds"]["content"])["packages"]) == (True, [KERNEL])
+    assert (planned["hold_kernel"], json.loads(planned["note_holds"]["content"])["packages"]) == ([KERNEL], [KERNEL])
 
 
 def test_the_administrators_hold_is_not_recorded_as_ours(bare):

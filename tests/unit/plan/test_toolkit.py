@@ -55,7 +55,7 @@ def test_a_hook_that_the_operators_plugin_names_is_written_once(converged):
     hook = "/opt/nvidia/toolkit/nvidia-cdi-hook"
     converged.machine.write("/var/run/cdi/plugin.json", f'{{"hooks": [{{"path": "{hook}"}}]}}')
     step = steps(plan(converged, TOOLKIT, container_toolkit_runtime="none"))["cdi_hook"]
-    assert step["paths"] == [hook]
+    assert (step["paths"], step["directories"]) == ([hook], ["/opt/nvidia/toolkit"])
     converged.machine.write(hook, step["content"])
     Path(converged.machine.path(hook)).chmod(0o755)
     assert plan(converged, TOOLKIT, container_toolkit_runtime="none").now == []

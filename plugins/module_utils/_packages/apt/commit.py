@@ -13,6 +13,7 @@ from ..._common.commands import run_when_unlocked
 from ..._common.files import write_file
 from ..._common.host import Host
 from ..._common.redact import redact
+from ..backend import Diffs
 from .additions import NVIDIA_FILE
 from .scratch import REFRESH_TIMEOUT, ScratchApt, complaints
 
@@ -20,20 +21,21 @@ if TYPE_CHECKING:
     from ansible.module_utils.basic import AnsibleModule
 
 
-def add_sources(module: AnsibleModule, host: Host, sources: Mapping[str, Any]) -> dict[str, Any]:
+def add_sources(module: AnsibleModule, host: Host, sources: Mapping[str, Any]) -> Diffs:
     with TemporaryDirectory(prefix="gpufleet-apt-") as directory:
         scratch = ScratchApt(host, directory)
         scratch.prepare(**sources)
     return commit_sources(module, host, scratch.additions)
 
 
-def follow_driver(module: AnsibleModule, host: Host, sources: Mapping[str, Any]) -> None:
+def follow_driver(module: AnsibleModule, host: Host, sources: Mapping[str, Any]) -> Diffs:
     """For an upgrade to or from NVIDIA's packages. The next way back is downloaded from the node's own sources."""
-    if sources.get("nvidia_url") or host.read(NVIDIA_FILE):
-        add_sources(module, host, {name: value for name, value in sources.items() if not name.startswith("toolkit")})
+    if not (sources.get("nvidia_url") or host.read(NVIDIA_FILE)):
+        return []
+    return add_sources(module, host, {name: value for name, value in sources.items() if not name.startswith("toolkit")})
 
 
-def commit_sources(module: AnsibleModule, host: Host, additions: dict[str, bytes]) -> dict[str, Any]:
+def commit_sources(module: AnsibleModule, host: Host, additions: dict[str, bytes]) -> Diffs:
     """Write the files and refresh apt's lists. If apt then cannot read its sources, the old files come back."""
     before = {path: Path(path).read_bytes() if host.exists(path) else None for path in additions}
     changes = {path: content for path, content in additions.items() if content != before[path]}
@@ -46,12 +48,11 @@ def commit_sources(module: AnsibleModule, host: Host, additions: dict[str, bytes
             raise codes.APT_REFRESH_FAILED.refusal(
                 f"`apt-get update` failed, so the sources are as they were: {error}", "Mend that and run again."
             )
-    diff = [
+    return [
         {"after_header": path, "before": redact((before[path] or b"").decode()), "after": redact(content.decode())}
         for path, content in changes.items()
         if path.endswith(".sources")
     ]
-    return {"changed": bool(changes), "diff": diff}
 
 
 def _write(module: AnsibleModule, path: str, content: bytes | None) -> None:

@@ -11,15 +11,6 @@ from ..preview import Change, Preview, Simulation
 from .scratch import ScratchApt, complaints
 from .sources import location
 
-SOURCE_OPTIONS = {
-    "non_free": {"type": "bool", "default": False},
-    "toolkit_url": {"type": "str"},
-    "toolkit_key_url": {"type": "str", "no_log": False},
-    "nvidia_url": {"type": "str"},
-    "nvidia_key_url": {"type": "str", "no_log": False},
-    "nvidia_last_resort": {"type": "bool", "default": False},
-}
-
 
 def preview(
     scratch: ScratchApt,

@@ -55,13 +55,17 @@ class ScratchApt:
             shutil.copy2(index, self._directory / "lists")
         self._config.write_text(_CONFIG.format(directory))
 
+    @property
+    def config(self) -> str:
+        return str(self._config)
+
     def apt(self, tool: str, *arguments: str) -> Completed:
         # -c is read last, so it also beats the hooks in apt.conf.d.
-        return self._host.run([tool, "-c", str(self._config), *arguments], timeout=REFRESH_TIMEOUT)
+        return self._host.run([tool, "-c", self.config, *arguments], timeout=REFRESH_TIMEOUT)
 
     def run(self, *argv: str) -> Completed:
         """Run a program that reads apt's state through its library."""
-        return self._host.run(argv, timeout=300, env={"APT_CONFIG": str(self._config)})
+        return self._host.run(argv, timeout=300, env={"APT_CONFIG": self.config})
 
     def with_real_paths(self, text: str) -> str:
         for copy, real in (("sources", SOURCE_PARTS), ("preferences", additions.PREFERENCE_PARTS)):

@@ -69,6 +69,9 @@ class Dnf(Tool):
         refresh = ["--refresh"] if verb == "install" else []
         return self._dnf("--assumeyes", *refresh, *_VERBS[verb], *map(spell, requests))
 
+    def prefetch(self, requests: Sequence[str]) -> Completed:
+        return self._dnf("--assumeyes", "--refresh", "--downloadonly", *_INSTALL, *map(spell, requests))
+
     def download(self, requests: Sequence[str], directory: str) -> Completed:
         # The enabled stream may no longer list the version that is installed.
         options = ("--downloadonly", f"--destdir={directory}", "--setopt=*.module_hotfixes=1")

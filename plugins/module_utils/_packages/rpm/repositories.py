@@ -17,16 +17,6 @@ from ..apt.sources import location
 from ..managers import ZYPPER
 from .tool import Tool
 
-SOURCE_OPTIONS: dict[str, Any] = {
-    "driver_url": {"type": "str"},
-    "driver_key_name": {"type": "str", "no_log": False},
-    "driver_key_url": {"type": "str", "no_log": False},
-    "unless_offered": {"type": "str"},
-    "stream": {"type": "str"},
-    "epel": {"type": "bool", "default": False},
-    "toolkit_url": {"type": "str"},
-    "toolkit_key_url": {"type": "str", "no_log": False},
-}
 DRIVER, TOOLKIT = OURS = ("gpufleet-nvidia-driver", "gpufleet-nvidia-container-toolkit")
 
 
@@ -54,6 +44,7 @@ def file_of(tool: Tool, repository_id: str) -> str:
 
 
 def wanted_repositories(sources: Mapping[str, Any], machine: str) -> list[Repository]:
+    """`driver_url` ends with the distribution, and `driver_key_name` is a file in the architecture's directory."""
     wanted = []
     if sources.get("driver_url"):
         url = f"{sources['driver_url']}/{'sbsa' if machine == 'aarch64' else machine}"

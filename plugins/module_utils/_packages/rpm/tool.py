@@ -48,6 +48,10 @@ class Tool(ABC):
     def carry_out(self, verb: str, requests: Sequence[str]) -> Completed: ...
 
     @abstractmethod
+    def prefetch(self, requests: Sequence[str]) -> Completed:
+        """What an install would fetch, to the cache in which that install looks first."""
+
+    @abstractmethod
     def download(self, requests: Sequence[str], directory: str) -> Completed:
         """What an install would fetch, with its signatures checked, to somewhere below `directory`."""
 

@@ -69,6 +69,10 @@ class Zypper(Tool):
             self.refresh()
         return self._zypper("--no-refresh", *_VERBS[verb], "--", *self._spelled(requests))
 
+    def prefetch(self, requests: Sequence[str]) -> Completed:
+        self.refresh()
+        return self._zypper("--no-refresh", *_VERBS["install"], "--download-only", "--", *self._spelled(requests))
+
     def download(self, requests: Sequence[str], directory: str) -> Completed:
         install = (*_INSTALL, "--force-resolution", "--download-only", "--", *self._spelled(requests))
         return self._zypper("--no-refresh", f"--pkg-cache-dir={directory}", *install)

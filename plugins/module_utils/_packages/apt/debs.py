@@ -11,11 +11,11 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-from .._common.codes import migration as codes
-from .._common.host import Host
-from .._packages.apt.scratch import ScratchApt, complaints
+from ..._common.codes import migration as codes
+from ..._common.host import Host
+from .scratch import ScratchApt, complaints
 
-_CACHE = "/var/cache/apt/archives"
+CACHE = "/var/cache/apt/archives"
 
 
 def file_of(directory: str, name: str, version: str) -> str:
@@ -26,7 +26,7 @@ def file_of(directory: str, name: str, version: str) -> str:
 def fresh_lists(host: Host, sources: Mapping[str, Any]) -> Iterator[ScratchApt]:
     with tempfile.TemporaryDirectory(prefix="gpufleet-apt-") as directory:
         scratch = ScratchApt(host, directory)
-        scratch.prepare(**{"non_free": False, "toolkit_url": None, "toolkit_key_url": None, **sources})
+        scratch.prepare(**sources)
         yield scratch
 
 
@@ -63,7 +63,7 @@ def keep(host: Host, scratch: ScratchApt, packages: Mapping[str, str], directory
 
 def _cached(host: Host, name: str, version: str) -> str | None:
     base, _, architecture = name.partition(":")
-    return next(iter(host.glob(f"{_CACHE}/{base}_{version.replace(':', '%3a')}_{architecture or '*'}.deb")), None)
+    return next(iter(host.glob(f"{CACHE}/{base}_{version.replace(':', '%3a')}_{architecture or '*'}.deb")), None)
 
 
 @contextlib.contextmanager

@@ -1,0 +1,137 @@
+"""Transactions and questions on a system with apt."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from tempfile import TemporaryDirectory
+
+from ..._common.codes import packages as codes
+from ..._common.commands import failure, run_when_unlocked
+from ..._common.findings import Finding, Refusal
+from ..._common.host import Completed
+from ..backend import Availability, Backend, Diffs
+from ..preview import Preview, Question
+from ..transaction import Transaction
+from . import debs
+from .additions import NVIDIA_FILE, NVIDIA_PREFERENCES
+from .change import ENVIRONMENT, HOUR, AptChange, native_suffix
+from .commit import add_sources, follow_driver
+from .preview import preview
+from .recovery import recover
+from .scratch import REFRESH_TIMEOUT, ScratchApt, complaints
+
+_CONFIGURE = ("dpkg", "--force-confdef", "--force-confold", "--configure", "--pending")
+
+
+class AptBackend(Backend):
+    def preview(self, question: Question) -> Preview:
+        with TemporaryDirectory(prefix="gpufleet-apt-") as directory:
+            scratch = ScratchApt(self._host, directory)
+            if question.without:
+                scratch.forget(question.without)
+            if question.refresh:
+                scratch.prepare(**question.sources)
+            if question.nvidia_version:
+                scratch.prefer_release(question.nvidia_version)
+            return preview(
+                scratch,
+                question.transactions,
+                question.versions_of,
+                ubuntu_drivers=question.ubuntu_drivers,
+                nvidia_only=question.nvidia_only,
+                security_only=question.security_only,
+            )
+
+    def availability(self, packages: Mapping[str, str], headers: str) -> Availability:
+        host = self._host
+        with debs.fresh_lists(host, {}) as scratch:
+            lost = [f"{name}={at}" for name, at in packages.items() if not debs.can_keep(host, scratch, name, at)]
+            headers_offered = debs.is_offered(scratch, headers)
+        automatic, native = set(host.run(["apt-mark", "showauto"]).stdout.split()), native_suffix(host)
+        return Availability(
+            lost, [name for name in packages if name.removesuffix(native) in automatic], headers_offered
+        )
+
+    def configuration(self, packages: Iterable[str]) -> list[str]:
+        query = ["dpkg-query", "--show", r"--showformat=${Conffiles}\n"]
+        listed = "\n".join(self._host.run([*query, name]).stdout for name in packages)
+        return [*re.findall(r"(?m)^ (/.*?) [0-9a-f]{32}", listed), NVIDIA_FILE, NVIDIA_PREFERENCES]
+
+    def simulate(self, transaction: Transaction) -> None:
+        AptChange(self._host, transaction).check()
+
+    def download(self, transaction: Transaction) -> None:
+        if transaction.keep_old:
+            with debs.fresh_lists(self._host, transaction.sources or {}) as scratch:
+                for kept, installed in ((transaction.keep_old, True), (transaction.files, False)):
+                    if kept:
+                        debs.keep(self._host, scratch, kept.versions, kept.directory, installed=installed)
+            return
+        change = AptChange(self._host, transaction)
+        if transaction.sources is None:
+            self._fetch(change)
+        elif change.requests:
+            # Through a scratch copy, so that a node that is skipped after all keeps its sources.
+            with debs.fresh_lists(self._host, transaction.sources) as scratch:
+                cache = f"-oDir::Cache::archives={self._host.path(debs.CACHE)}"
+                _require_fetched(change.run("-c", scratch.config, cache, "--download-only"))
+
+    def apply(self, transaction: Transaction) -> Diffs:
+        diffs: Diffs = []
+        if transaction.sources is not None:
+            adopt = follow_driver if transaction.files else add_sources
+            diffs = adopt(self._module, self._host, transaction.sources)
+        if self._module.check_mode:
+            return diffs
+        if transaction.finish:
+            self._run(transaction, _CONFIGURE)
+        if transaction.replaces:
+            self._replace(transaction)
+        elif transaction.install:
+            self._install(transaction, AptChange(self._host, transaction))
+            # Also those that were there as dependencies, which an autoremove could otherwise take.
+            self._mark("manual", [request.partition("=")[0] for request in transaction.install])
+        if transaction.build:
+            self._run(transaction, ["dkms", "autoinstall", "-k", transaction.build])
+        self._mark("unhold", transaction.unhold)
+        self._mark("hold", transaction.hold)
+        self._mark("auto", transaction.automatic)
+        return diffs
+
+    def recover(self, transaction: Transaction, fault: Finding, output: str = "") -> Finding:
+        return recover(self._host, transaction.undo, fault.message, output)
+
+    def _replace(self, transaction: Transaction) -> None:
+        change = AptChange(self._host, transaction)
+        if self._host.listdir("/var/lib/dpkg/updates"):  # dpkg was killed, and apt will not start before this.
+            run_when_unlocked(self._host, _CONFIGURE, HOUR, ENVIRONMENT)
+        if change.requests:
+            change.check()
+        if change.files:
+            self._fetch(change)
+        self._install(transaction, change)
+
+    def _install(self, transaction: Transaction, change: AptChange) -> None:
+        if change.requests and not (done := change.run()).ok:
+            fault = codes.PACKAGE_INSTALL_FAILED.finding(done.stderr or f"apt-get exited with {done.rc}.", "")
+            raise Refusal(self.recover(transaction, fault, done.stdout))
+
+    def _fetch(self, change: AptChange) -> None:
+        """Headers, and dependencies that were removed since, come from the archive, whose lists may be stale."""
+        if change.requests and not change.run("--download-only").ok:
+            run_when_unlocked(self._host, ["apt-get", "update", "-qq"], REFRESH_TIMEOUT)
+            _require_fetched(change.run("--download-only"))
+
+    def _run(self, transaction: Transaction, argv: Sequence[str]) -> None:
+        if not (done := run_when_unlocked(self._host, argv, HOUR, ENVIRONMENT)).ok:
+            raise Refusal(self.recover(transaction, failure(argv, done).findings[0], done.stdout))
+
+    def _mark(self, verb: str, names: Sequence[str]) -> None:
+        if names and not (marked := run_when_unlocked(self._host, ["apt-mark", verb, *names], 660)).ok:
+            raise codes.PACKAGE_INSTALL_FAILED.refusal(f"`apt-mark {verb}` failed: {marked.output}", "Run again.")
+
+
+def _require_fetched(fetched: Completed) -> None:
+    if not fetched.ok:
+        raise codes.PACKAGE_INSTALL_FAILED.refusal(complaints(fetched), "Fix that, and run again.")

@@ -1,0 +1,81 @@
+#!/usr/bin/python
+# Copyright (c) The gpufleet.nvidia maintainers
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: private_driver
+short_description: Ask about or change what surrounds a host's driver
+version_added: 1.0.0
+description:
+  - A signing key's contents stay on the node.
+options:
+  operation:
+    description: What to do.
+    type: str
+    required: true
+    choices:
+      - signing_key
+      - survey
+      - persistence
+      - generate_cdi
+      - stop_holders
+      - start_holders
+      - restore_runtime
+extends_documentation_fragment:
+  - gpufleet.nvidia._common
+  - gpufleet.nvidia._common.private
+  - gpufleet.nvidia._common.operations
+"""
+
+from dataclasses import asdict
+
+from ansible.module_utils.basic import AnsibleModule
+
+from ..module_utils._common.host import Host
+from ..module_utils._common.operations import Operation, Reply, argument_spec, perform
+from ..module_utils._common.reporting import report
+from ..module_utils._driver.cdi_specs import generate_specs
+from ..module_utils._driver.persistence_unit import enable_daemon
+from ..module_utils._driver.signing import examine_key
+from ..module_utils._packages.backends import backend_of
+from ..module_utils._swap.services import start_holders, stop_holders
+from ..module_utils._swap.settings import restore_runtime
+from ..module_utils._swap.survey import survey_host
+
+
+def _signing_key(_module: AnsibleModule, host: Host, key: str, certificate: str) -> Reply:
+    return {"signing_key": asdict(examine_key(host, key, certificate))}
+
+
+def _survey(module: AnsibleModule, host: Host, packages: dict[str, str], headers: str) -> Reply:
+    return {"survey": asdict(survey_host(host, backend_of(module, host), packages, headers))}
+
+
+def _generate_cdi(_module: AnsibleModule, host: Host, specs: list[str], *, may_be_empty: bool = False) -> Reply:
+    return {"changed": generate_specs(host, specs, may_be_empty=may_be_empty)}
+
+
+def _restore_runtime(module: AnsibleModule, host: Host, runtime: dict[str, str] | None) -> Reply:
+    return {"restored": restore_runtime(module, host, runtime)}
+
+
+OPERATIONS = {
+    "signing_key": Operation(_signing_key, changes=False),
+    "survey": Operation(_survey, changes=False),
+    "persistence": Operation(enable_daemon, checks=True),
+    "generate_cdi": Operation(_generate_cdi),
+    "stop_holders": Operation(stop_holders),
+    "start_holders": Operation(start_holders),
+    "restore_runtime": Operation(_restore_runtime),
+}
+
+
+def main() -> None:
+    module = AnsibleModule(argument_spec=argument_spec(OPERATIONS), supports_check_mode=True)
+    report(module, lambda: perform(module, Host(), OPERATIONS))
+
+
+if __name__ == "__main__":
+    main()

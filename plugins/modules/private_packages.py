@@ -1,0 +1,67 @@
+#!/usr/bin/python
+# Copyright (c) The gpufleet.nvidia maintainers
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: private_packages
+short_description: Ask or change a node's packages, with apt, dnf or zypper
+version_added: 1.0.0
+description:
+  - Sources are tried in a scratch copy first. Credentials in the node's own sources stay on the node.
+options:
+  operation:
+    description: What to do.
+    type: str
+    required: true
+    choices:
+      - preview
+      - download
+      - install
+      - purge
+      - save
+      - check_reinstall
+      - fetch
+      - remove_driver
+      - reinstall
+      - upgrade
+      - remove_toolkit
+      - settle
+extends_documentation_fragment:
+  - gpufleet.nvidia._common
+  - gpufleet.nvidia._common.private
+  - gpufleet.nvidia._common.operations
+"""
+
+from ansible.module_utils.basic import AnsibleModule
+
+from ..module_utils._common.host import Host
+from ..module_utils._common.operations import Operation, argument_spec, perform
+from ..module_utils._common.reporting import report
+from ..module_utils._packages import steps
+from ..module_utils._swap import packages as swap
+
+OPERATIONS = {
+    "preview": Operation(steps.preview, changes=False),
+    "download": Operation(steps.download),
+    "install": Operation(steps.install, checks=True),
+    "purge": Operation(steps.purge, checks=True),
+    "save": Operation(swap.save),
+    "check_reinstall": Operation(swap.check_reinstall, changes=False),
+    "fetch": Operation(swap.fetch),
+    "remove_driver": Operation(swap.remove_driver),
+    "reinstall": Operation(swap.reinstall),
+    "upgrade": Operation(swap.upgrade),
+    "remove_toolkit": Operation(swap.remove_toolkit),
+    "settle": Operation(swap.settle),
+}
+
+
+def main() -> None:
+    module = AnsibleModule(argument_spec=argument_spec(OPERATIONS), supports_check_mode=True)
+    report(module, lambda: perform(module, Host(), OPERATIONS))
+
+
+if __name__ == "__main__":
+    main()
