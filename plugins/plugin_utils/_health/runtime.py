@@ -97,7 +97,8 @@ def unpatched(seen: Observed) -> list[Finding]:
 def open_to_all_pods(seen: Observed) -> Finding | None:
     """A host may keep a config from before its migration, which the operator's toolkit does not read."""
     member = seen.member
-    if not (seen.cluster and member.runs_containers and member.runtime.nvidia_handlers):
+    may_have_handler = member.runtime.nvidia_handlers or member.runtime.has_handler is None
+    if not (seen.cluster and member.runs_containers and may_have_handler):
         return None
     policy = seen.cluster.policy
     by_operator = member.toolkit == OPERATOR and policy is not None and not (policy.nri or policy.strict_devices)
