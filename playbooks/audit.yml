@@ -4,12 +4,6 @@
   gather_facts: false
   become: true
   tasks:
-    - name: Count the hosts # noqa: run-once[task]
-      gpufleet.nvidia.private_host_limit:
-      delegate_to: localhost
-      become: false
-      run_once: true
-
     - name: Check every layer
       ansible.builtin.import_role:
         name: gpufleet.nvidia.audit

@@ -4,13 +4,10 @@
   gather_facts: false
   tasks:
     - name: Merge, and write the report
-      gpufleet.nvidia.private_audit_report:
-        merge: true
+      gpufleet.nvidia.private_step:
+        operation: audit
+        step: merge
       register: __audit_report
-
-    - name: Show the nodes
-      ansible.builtin.debug:
-        msg: "{{ __audit_report.table }}"
 
     - name: Fail if a finding reaches audit_fail_on
       ansible.builtin.fail:

@@ -2,4 +2,4 @@
 - name: Move live nodes from their own driver to the operator's
   ansible.builtin.import_playbook: private_migration.yml
   vars:
-    __node_migration_direction: migrate
+    __gpufleet_playbook: migrate

@@ -2,4 +2,4 @@
 - name: Give nodes their own driver back
   ansible.builtin.import_playbook: private_migration.yml
   vars:
-    __node_migration_direction: rollback
+    __gpufleet_playbook: rollback

@@ -2,4 +2,4 @@
 - name: Change the version of live nodes' own driver and toolkit
   ansible.builtin.import_playbook: private_migration.yml
   vars:
-    __node_migration_direction: upgrade
+    __gpufleet_playbook: upgrade

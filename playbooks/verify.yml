@@ -4,12 +4,6 @@
   gather_facts: false
   become: true
   tasks:
-    - name: Count the hosts # noqa: run-once[task]
-      gpufleet.nvidia.private_host_limit:
-      delegate_to: localhost
-      become: false
-      run_once: true
-
     - name: Verify
       block:
         - name: Check every layer
@@ -18,6 +12,8 @@
             tasks_from: verify
       always:
         - name: Publish the results # noqa: run-once[task]
-          gpufleet.nvidia.private_results:
+          gpufleet.nvidia.private_report:
             playbook: verify
+          delegate_to: localhost
+          become: false
           run_once: true

@@ -12,7 +12,7 @@ description:
   - Runs on the controller, and reads the node with one module.
 options:
   roles:
-    description: The roles whose work is planned. Without them, the last plan's work is verified and what is left is planned.
+    description: The roles whose work is planned. Without them, the last plan is verified and continued.
     type: list
     elements: str
   operation:

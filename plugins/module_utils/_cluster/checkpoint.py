@@ -129,7 +129,10 @@ def _patch(wanted: Checkpoint, node: Object) -> NodePatch:
     cordoned, annotations = cordon_change(node, None if _ends_upgrade(wanted, node) else service, wanted.purpose)
     return NodePatch(
         labels=wanted.labels,
-        annotations={**annotations, **({marks.RECORD: record and json.dumps(record)} if wanted.keeps_record else {})},
+        annotations={
+            **annotations,
+            **({marks.RECORD: json.dumps(record) if record else None} if wanted.keeps_record else {}),
+        },
         add_taints=[marks.TAINT] if wanted.tainted else [],
         remove_taints=[marks.TAINT] if wanted.tainted is False else [],
         cordoned=cordoned,

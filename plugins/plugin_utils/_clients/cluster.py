@@ -27,7 +27,8 @@ from ...module_utils._common.value_tree import plain
 if TYPE_CHECKING:
     from .._handoff.source import ChartSource
 
-P, R = ParamSpec("P"), TypeVar("R")
+P = ParamSpec("P")
+R = TypeVar("R")
 # Carries out one of `requests` with these arguments, and returns its reply.
 Send = Callable[[Callable[..., Any], tuple[Any, ...]], Any]
 

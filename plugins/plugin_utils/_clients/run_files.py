@@ -1,4 +1,4 @@
-"""What the tasks of one run tell each other. Ansible's workers share no memory, and its variables are slow and shown."""
+"""What the tasks of one run tell each other. Workers share no memory, and Ansible's variables are slow and shown."""
 
 from __future__ import annotations
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
@@ -10,6 +9,7 @@ from ...module_utils._cluster.resources import is_gpu_resource
 from ...module_utils._cluster.snapshot import Cluster, KubeNode
 from ...module_utils._common.codes import handoff as codes
 from ...module_utils._common.findings import Finding
+from ...module_utils._common.wait import polls
 from .._clients.cluster import ClusterClient
 from .._health import allocator
 from .._health.check import Result, awaited, first_finding
@@ -98,10 +98,11 @@ def _leak(member: Member, cluster: Cluster, fault: Finding) -> Finding:
 
 def once_free(attempt: Callable[[], Finding | None], seconds: int, say: Callable[[str], None]) -> Finding | None:
     """Repeats a proof while the node has no room for its pod. After a drain, evicted pods may still be ending."""
-    deadline = time.monotonic() + seconds
-    while is_busy(fault := attempt()) and time.monotonic() < deadline:
-        say(f"Waiting up to {deadline - time.monotonic():.0f} s for room for the test pod")
-        time.sleep(_BUSY_PAUSE)
+    for waited in polls(seconds, _BUSY_PAUSE):
+        if not is_busy(fault := attempt()):
+            break
+        if waited < seconds:
+            say(f"Waiting up to {seconds - waited:.0f} s for room for the test pod")
     return fault
 
 

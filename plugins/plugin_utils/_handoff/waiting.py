@@ -27,7 +27,8 @@ class Waiter:
         """The faults that are left at the deadline. `faults` may raise a Refusal for one that will not pass."""
         found: Sequence[Finding] = []
         said = ""
-        for self.waited in polls(self._timeout):
+        for waited in polls(self._timeout):
+            self.waited = waited
             if not (found := faults(self._look())):
                 break
             more = f" ({len(found) - 1} more nodes)" if len(found) > 1 else ""

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
+from ...module_utils._cluster.helm import ReleaseChange
 from ...module_utils._cluster.relabel import NodePatch
 from ...module_utils._cluster.snapshot import Cluster
 from ...module_utils._common.codes import handoff as handoff_codes

@@ -289,6 +289,7 @@ def plan_round(context: Context) -> Result:
         "changed": changed,
         "closing": found.closing,
         "batches": batches(waiting, context.task.vars["ansible_play_batch"]),
+        "is_second": rounds.done == 2,
         "has_sequel": rounds.done == 1 and any(not turn.drain for turn in turns),
         "retires_settings": rounds.retires_settings,
     }

@@ -15,12 +15,14 @@ from ...module_utils._cluster.checkpoint import Checkpoint, Drain
 from ...module_utils._cluster.drain_check import Needs
 from ...module_utils._cluster.losses import data_finding
 from ...module_utils._cluster.nodes import KubeNode
+from ...module_utils._cluster.snapshot import Cluster
+from ...module_utils._common.codes.audit import MIG_INSTANCES_MISSING
 from ...module_utils._common.findings import Finding, Refusal
 from ...module_utils._common.paths import IN_MAINTENANCE
 from .._clients.node import Result
 from .._clients.shell.changes import operation, perform
-from .._handoff.member import OPERATOR, Member, describe_member
-from .._handoff.proof import pending_faults, prove
+from .._handoff.member import OPERATOR, Member, describe_member, place
+from .._handoff.proof import first_fault, pending_faults
 from .._handoff.waiting import Waiter, without_validator
 from .._node_plan.builder import Draft
 from .._node_plan.downtime import Downtime
@@ -29,7 +31,7 @@ from .._rollout.lineup import blockers_of
 from .._rollout.operation import Left, Route
 from .._rollout.progress import NodeProgress
 from .._rollout.queue import Entry, Queue
-from .._settings.handoff import NodeSettings, StackSettings, VerifySettings
+from .._settings.handoff import NodeSettings, StackSettings
 
 _SUMMARIES = {
     "save": "note the maintenance on the host, and download",
@@ -180,15 +182,18 @@ def _check_node(context: Context, node: str, state: Maintained) -> list[str]:
     state.daemon_sets = [] if downtime.loses_driver else outlook.daemon_sets + outlook.operands
     # A fault that it had before is not this run's. Without another Node, its pods may need those that it evicts.
     is_judged = not (downtime.request or downtime.loses_driver or context.files.read(Queue).is_single_node)
-    state.was_healthy = is_judged and _fault(context, node, state.member) is None
+    has_gpus = state.member is not None and state.member.runs_containers
+    state.was_healthy = (
+        is_judged and has_gpus and _fault(context, state.member, context.looking.around(node).cluster()) is None
+    )
     return []
 
 
-def _fault(context: Context, node: str, member: Member | None, waiter: Waiter | None = None) -> Finding | None:
-    assert member
-    cluster, seen = context.looking.around(node), waiter and waiter.last_seen
-    faults = prove({context.host: member}, cluster, StackSettings(), VerifySettings(), run_pods=False, seen=seen)
-    return next((fault for fault in faults.values() if fault and fault.severity == "error"), None)
+def _fault(context: Context, member: Member | None, cluster: Cluster) -> Finding | None:
+    fleet = place({context.host: member}, cluster)[0] if member and member.runs_containers else []
+    fault = first_fault(fleet[0], cluster) if fleet else None
+    is_accepted = context.settings.node_maintenance.accept_mig_loss
+    return None if fault and is_accepted and fault.code == MIG_INSTANCES_MISSING.name else fault
 
 
 def _waiter(context: Context, node: str, member: Member) -> Waiter:
@@ -214,6 +219,6 @@ def _check_health(context: Context) -> Result:
         return {}
     waiter = _waiter(context, node, state.member)
     waiter.until_none(partial(pending_faults, {context.host: state.member}))
-    if fault := _fault(context, node, state.member, waiter):
+    if waiter.last_seen and (fault := _fault(context, state.member, waiter.last_seen)):
         raise Refusal(replace(fault, message=f"The node was healthy before. {fault.message}"))
     return {"waited": waiter.waited}

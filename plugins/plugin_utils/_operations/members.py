@@ -11,7 +11,6 @@ from .._handoff.member import Member, describe_member
 from .._node_plan.builder import Draft
 from .._node_plan.downtime import Downtime, downtime_of
 from .._node_plan.driver import refuse_change_of_owner
-from .._node_plan.gpu_count import lost_gpus
 from .._node_plan.node import require_root
 from .._node_plan.sysext.plan import refuse_other_owner
 from .._node_plan.sysext.proof import notes
@@ -22,7 +21,6 @@ from .._rollout.context import Context
 @dataclass(frozen=True)
 class Observed:
     member: Member
-    lost_gpus: Finding | None
     # Whether node_migration_query lets it leave service, and what that would take.
     selected: bool
     downtime: Downtime
@@ -41,14 +39,12 @@ def observe(context: Context) -> Result:
     if draft.node.pci.cards:
         require_root(draft)
         (refuse_other_owner if draft.sysext else refuse_change_of_owner)(draft)
-    member, lost = describe_member(draft, stack, wish), lost_gpus(draft)
+    member = describe_member(draft, stack, wish)
     selected = query.is_empty or query.selects({**as_facts(draft.node), "name": context.host})
-    context.files.write(
-        Observed(member, lost, selected, downtime_of(draft, [], drains=True), notes(draft)), context.host
-    )
+    context.files.write(Observed(member, selected, downtime_of(draft, [], drains=True), notes(draft)), context.host)
     with context.files.update(Outcome, context.host) as outcome:
         outcome.has_gpus = member.has_cards
-    return {"has_cards": member.has_cards, "has_lost_gpus": lost is not None}
+    return {"has_cards": member.has_cards, "has_lost_gpus": member.lost_gpus is not None}
 
 
 def observations_of(context: Context) -> dict[str, Observed]:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from ...module_utils._cluster.checkpoint import Checkpoint
 from ...module_utils._cluster.losses import skip_finding
 from ...module_utils._common.findings import Refusal
-from .._clients.node import Result
+from .._clients.node import Result, download_packages
 from .._node_plan.builder import Draft
 from .._node_plan.downtime import Downtime
 from .._node_plan.node import MAINTENANCE
@@ -15,7 +15,7 @@ from .._reports.outcome import Outcome, last_words, skipped
 from .._rollout.context import Context, Step
 from .._rollout.lineup import Checked, check_downtimes
 from .._rollout.preflight import check_hooks, queue_up, warn_of_forks
-from .._rollout.queue import batches
+from .._rollout.queue import Queue, batches
 from . import site_plan
 from .maintenance import Maintained, Maintenance
 from .site_plan import SitePlan
@@ -49,6 +49,9 @@ class Site(Maintenance):
         return fresh.downtime
 
     def save(self, context: Context) -> Result:
+        """A mirror that fails then costs no downtime."""
+        for install in _plan(context).downloads:
+            download_packages(context.task.execute, install)
         return super().save(context)
 
     def boot_id(self, context: Context) -> str:
@@ -100,7 +103,7 @@ def queue(context: Context) -> Result:
     refused = _note(context, checked)
     waiting = queue_up(context, next((plan.operation for plan in plans.values()), "site"), checked.lineup)
     warn_of_forks(context, waiting)
-    return {"refused": refused, "batches": batches(waiting, list(plans))}
+    return {"refused": refused, "batches": batches(Queue() if context.task.check_mode else waiting, list(plans))}
 
 
 def _plans(context: Context) -> dict[str, SitePlan]:

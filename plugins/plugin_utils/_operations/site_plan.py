@@ -121,6 +121,8 @@ def _act_on(task: Task, files: RunFiles, draft: Draft, operation: str, progress:
         "changed": False,
         "has_work": bool(plan.now or summary.downtime or gpus),
         "has_steps": bool(plan.now),
+        # Unlike ansible_check_mode, this follows a play's or a block's keyword.
+        "check_mode": task.check_mode,
         "steps": {role: {step.name: step.details for step in plan.now if step.role == role} for role in ROLES},
         "gpu_record": [{"operations": [{"words": ["write", paths.KNOWN_GPUS, json.dumps(gpus)]}]}] if gpus else [],
     }

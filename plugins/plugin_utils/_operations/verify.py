@@ -21,16 +21,11 @@ def wait(context: Context) -> Result:
 def check(context: Context) -> Result:
     task, (stack, _, verify), observed = context.task, context.handoff, observations_of(context)
     members = {host: each.member for host, each in observed.items()}
-    lost = {host: each.lost_gpus for host, each in observed.items() if each.lost_gpus}
-    whole = {host: member for host, member in members.items() if host not in lost}
     # A plugin that restarts for new values withdraws its GPUs for a while, perhaps only after the first wait.
     waiter = Waiter(context.looking, task.say, verify.verify_timeout if task.args["settled"] else 0)
-    waiter.until_none(partial(pending_faults, whole))
+    waiter.until_none(partial(pending_faults, members))
     run_pods, seen = not task.check_mode, waiter.last_seen
-    faults = {
-        **prove(whole, context.acting, stack, verify, run_pods=run_pods, seen=seen, checks_isolation=True),
-        **lost,
-    }
+    faults = prove(members, context.acting, stack, verify, run_pods=run_pods, seen=seen, checks_isolation=True)
     errors = {host: str(fault) for host, fault in faults.items() if fault and fault.severity == "error"}
     for host, fault in faults.items():
         text = fault.code if fault else "healthy"
@@ -38,7 +33,14 @@ def check(context: Context) -> Result:
         if fault and fault.severity == "warning":
             task.warn(fault, host)
     notes = [f"{host}: {note}" for host, each in observed.items() for note in each.notes]
-    task.say("\n".join([*proof_table(task.vars["ansible_play_hosts_all"], members, faults, ran_pods=run_pods), *notes]))
+    task.say(
+        "\n".join(
+            [
+                *proof_table(task.vars["ansible_play_hosts_all"], members, faults, ran_pods=run_pods, cluster=seen),
+                *notes,
+            ]
+        )
+    )
     return {"errors": errors}
 
 

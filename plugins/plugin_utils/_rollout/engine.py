@@ -68,6 +68,8 @@ class Engine:
 
     def in_cluster(self, step: str) -> Result:
         passed = Passed()
+        if step == "drain" and self._cordon_was_in_vain():
+            return {"skipped_for": self._progress.skipped_for, "must_undo": True}
         if step not in _SEQUELS:
             self._announce(step)
             passed = self._pass(step)
@@ -82,6 +84,8 @@ class Engine:
             "changed": passed.changed or result.get("changed", False),
             "waited": passed.waited + result.get("waited", 0),
             "skipped_for": skipped_for,
+            "must_undo": progress.must_undo,
+            "timeout": self._context.settings.node_maintenance.reboot_timeout,
         }
 
     def on_node(self, step: str) -> Result:
@@ -112,6 +116,10 @@ class Engine:
     @property
     def _progress(self) -> NodeProgress:
         return self._files.read(NodeProgress, self._host)
+
+    def _cordon_was_in_vain(self) -> bool:
+        """A rollback's drain, after a failure, is another one."""
+        return bool(self._progress.skipped_for) and not self._progress.failures
 
     def _announce(self, step: str) -> None:
         with self._files.update(NodeProgress, self._host) as progress:

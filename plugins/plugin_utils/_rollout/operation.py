@@ -40,7 +40,7 @@ class Left:
 
 
 class Operation(Protocol):
-    """Steps are safe to repeat. The engine's own are save, cordon, drain, reboot, verify, uncordon, settle and HOOKS."""
+    """Steps are safe to repeat. The engine's own are save, cordon, drain, verify, uncordon, settle and HOOKS."""
 
     # The role whose change.yml runs between the drain and the check.
     role: str

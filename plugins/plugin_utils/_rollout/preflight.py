@@ -35,13 +35,15 @@ class Lineup:
 
     def add(self, host: str, node: KubeNode | None, outlook: Outlook, limit: str, *, resumed: bool) -> None:
         load = 2 if outlook.waits_for else int(outlook.is_busy)
-        self.entries.append(Entry(host, node and node.name, resumed, load, node is not None and node.runs_etcd))
+        self.entries.append(
+            Entry(host, node.name if node else None, resumed, load, node is not None and node.runs_etcd)
+        )
         self.limits.append(limit)
         self.refuges += outlook.refuges
 
 
 def spare_work(outlooks: Mapping[str, Outlook]) -> dict[str, list[str]]:
-    """By Node, the pods for which it is skipped. Data at stake refuses the whole run: one answer serves all its pods."""
+    """By Node, the pods for which it is skipped. Data at stake refuses the whole run, to name all at once."""
     if at_stake := {node: each.with_data for node, each in outlooks.items() if each.with_data and not each.awaited}:
         raise Refusal(losses.data_finding(at_stake))
     return {node: each.awaited for node, each in outlooks.items() if each.awaited}

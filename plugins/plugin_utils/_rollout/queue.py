@@ -95,11 +95,12 @@ def may_go_on(queue: Queue, entry: Entry) -> bool:
     return queue.canary_passed or entry.resumed or all(each is entry for each in queue.having(RUNNING))
 
 
-def batches(queue: Queue, hosts: Sequence[str]) -> list[list[str]]:
-    """For a play whose hosts go in step: unfinished nodes, then the canary, then as many as may be out together."""
+def batches(queue: Queue, hosts: Sequence[str]) -> dict[str, list[list[str]]]:
+    """For a play whose hosts go in step. Each has as many nodes as may be out together."""
     entries = {each.host: each for each in queue.having(PENDING)}
     resumed, fresh = ([entries[h] for h in hosts if h in entries and entries[h].resumed == first] for first in (1, 0))
-    return [batch for part in (resumed, fresh[:1], fresh[1:]) for batch in _filled(queue, part)]
+    parts = {"unfinished": resumed, "canary": fresh[:1], "others": fresh[1:]}
+    return {name: list(_filled(queue, part)) for name, part in parts.items()}
 
 
 def _filled(queue: Queue, entries: Sequence[Entry]) -> Iterator[list[str]]:

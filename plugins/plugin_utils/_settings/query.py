@@ -21,6 +21,10 @@ class Query:
         self._variable, self._example = variable, example
         self._compiled = self._compile(expression, schema()) if expression else None
 
+    @property
+    def is_empty(self) -> bool:
+        return self._compiled is None
+
     def selects(self, facts: Mapping[str, Any]) -> bool:
         with self._refusing():
             answer = self._compiled.search(facts) if self._compiled else True

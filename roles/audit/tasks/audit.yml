@@ -1,22 +1,21 @@
 ---
-- name: Observe the host
-  gpufleet.nvidia.private_audit_host:
-  register: __audit_host
+- name: Observe the host # noqa: run-once[task]
+  gpufleet.nvidia.private_step:
+    operation: audit
+    step: observe
+  run_once: "{{ ansible_play_hosts_all | length | gpufleet.nvidia._too_many }}"
 
-- name: Report # noqa: run-once[task]
-  run_once: true
+- name: Read the cluster, and judge each layer # noqa: run-once[task]
+  gpufleet.nvidia.private_step:
+    operation: audit
+    step: report
+  delegate_to: "{{ gpufleet_kubectl_host | default('localhost', true) }}"
   become: false
-  block:
-    - name: Read the cluster, and judge each layer
-      gpufleet.nvidia.private_audit_report:
-      delegate_to: "{{ gpufleet_kubectl_host | default('localhost', true) }}"
-      register: __audit_report
+  run_once: true
+  register: __audit_report
 
-    - name: Show the nodes
-      ansible.builtin.debug:
-        msg: "{{ __audit_report.table }}"
-
-    # Before 2.19, Ansible walks a whole variable for each host that looks into it.
-    - name: Keep the failures apart from the report
-      ansible.builtin.set_fact:
-        __audit_failures: "{{ __audit_report.failures }}"
+# Before 2.19, Ansible walks a whole variable for each host that looks into it.
+- name: Keep the failures apart from the report # noqa: run-once[task]
+  ansible.builtin.set_fact:
+    __audit_failures: "{{ __audit_report.failures }}"
+  run_once: true

@@ -1,6 +1,23 @@
 ---
-- name: Observe, plan, apply and verify
-  ansible.builtin.import_role:
-    name: gpufleet.nvidia.node_converge
+- name: Observe and plan
+  gpufleet.nvidia.private_plan:
+    roles: [container_toolkit]
+  register: __node_rollout_plan # noqa: var-naming[no-role-prefix]
+
+- name: Check the cluster, and show the plan
+  ansible.builtin.include_role:
+    name: gpufleet.nvidia.node_rollout
+    tasks_from: before_role
+  when: __node_rollout_plan.has_work
+
+- name: Apply what disrupts nothing
+  ansible.builtin.include_tasks: apply.yml
   vars:
-    __node_converge_roles: [container_toolkit]
+    __container_toolkit_steps: "{{ __node_rollout_plan.steps.container_toolkit }}"
+  when: __node_rollout_plan.has_steps
+
+- name: Verify, and roll out what disrupts
+  ansible.builtin.include_role:
+    name: gpufleet.nvidia.node_rollout
+    tasks_from: after_role
+  when: __node_rollout_plan.has_work

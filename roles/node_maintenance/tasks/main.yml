@@ -1,11 +1,17 @@
 ---
-- name: Drain, reboot and restore the nodes in turns
-  ansible.builtin.include_role:
-    name: gpufleet.nvidia.node_converge
-  vars:
-    __node_converge_roles: [node_maintenance]
-  when: node_maintenance_state == 'rebooted'
+- name: Observe and plan
+  gpufleet.nvidia.private_plan:
+    roles: [node_maintenance]
+  register: __node_rollout_plan # noqa: var-naming[no-role-prefix]
 
-- name: Drain or restore the node
-  ansible.builtin.include_tasks: on_request.yml
-  when: node_maintenance_state != 'rebooted'
+- name: Check the cluster, and show the plan
+  ansible.builtin.include_role:
+    name: gpufleet.nvidia.node_rollout
+    tasks_from: before_role
+  when: __node_rollout_plan.has_work
+
+- name: Roll out
+  ansible.builtin.include_role:
+    name: gpufleet.nvidia.node_rollout
+    tasks_from: after_role
+  when: __node_rollout_plan.has_work

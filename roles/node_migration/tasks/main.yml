@@ -1,15 +1,10 @@
 ---
-# The same run of ansible-playbook may have been through this role before.
-- name: Start afresh
-  ansible.builtin.set_fact:
-    __node_migration_plan: {}
-    __node_migration_prepared: {}
-    __node_migration_done: {}
-    __node_migration_outcome: {}
-
-- name: Observe the host
-  gpufleet.nvidia.private_migration_observe:
-    direction: "{{ __node_migration_way }}"
+- name: Observe the host # noqa: run-once[task]
+  gpufleet.nvidia.private_step:
+    operation: migration
+    step: observe
+    direction: "{{ __node_migration_direction | default('migrate') }}"
+  run_once: "{{ ansible_play_hosts_all | length | gpufleet.nvidia._too_many }}"
   register: __node_migration_observed
 
 # The tasks that run once then take their variables from a GPU host.

@@ -1,16 +1,10 @@
 ---
-- name: Plan once for the fleet # noqa: run-once[task]
-  run_once: true
+- name: Check every selected node, and show the plan # noqa: run-once[task]
+  gpufleet.nvidia.private_step:
+    operation: migration
+    step: plan
+    direction: "{{ __node_migration_direction | default('migrate') }}"
+  delegate_to: "{{ __node_migration_kubectl_host }}"
   become: false
-  block:
-    - name: Check every selected node
-      gpufleet.nvidia.private_migration_plan:
-        stage: plan
-        direction: "{{ __node_migration_way }}"
-      delegate_to: "{{ __node_migration_kubectl_host }}"
-      register: __node_migration_plan
-
-    - name: Show the plan
-      ansible.builtin.debug:
-        msg: "{{ __node_migration_plan.lines }}"
-      when: __node_migration_plan.lines | length > 0
+  run_once: true
+  register: __node_migration_plan

@@ -1,17 +1,10 @@
 ---
-- name: Prepare the fleet # noqa: run-once[task]
-  run_once: true
+- name: Turn the operator's driver and toolkit on, and keep both off the nodes # noqa: run-once[task]
+  gpufleet.nvidia.private_step:
+    operation: migration
+    step: prepare
+    direction: "{{ __node_migration_direction | default('migrate') }}"
+  delegate_to: "{{ __node_migration_kubectl_host }}"
   become: false
+  run_once: true
   when: __node_migration_plan.prepares
-  block:
-    - name: Fence the nodes, turn the operator's driver and toolkit on, and prove that neither landed
-      gpufleet.nvidia.private_migration_plan:
-        stage: prepare
-        direction: "{{ __node_migration_way }}"
-      delegate_to: "{{ __node_migration_kubectl_host }}"
-      register: __node_migration_prepared
-
-- name: Queue for a turn
-  ansible.builtin.group_by:
-    key: __gpufleet_planned
-  changed_when: false

@@ -1,3 +1,2 @@
 ---
-__node_migration_way: "{{ __node_migration_direction | default('migrate') }}"
-__node_migration_kubectl_host: "{{ __node_migration_observed.kubectl_host }}"
+__node_migration_kubectl_host: "{{ gpufleet_kubectl_host | default('localhost', true) }}"

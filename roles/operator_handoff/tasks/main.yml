@@ -1,8 +1,23 @@
 ---
-- name: Observe
-  ansible.builtin.import_tasks: observe.yml
+- name: Plan and deliver
+  ansible.builtin.import_tasks: start.yml
 
-# The tasks that run once then take their variables from a GPU host.
-- name: Hand the GPU nodes to the cluster
-  ansible.builtin.include_tasks: handoff.yml
-  when: __operator_handoff_host.member.has_cards
+- name: Change the Nodes that need a slot
+  ansible.builtin.include_role:
+    name: gpufleet.nvidia.node_rollout
+  vars:
+    __node_rollout_batches: "{{ __operator_handoff_round.batches }}"
+  when: __operator_handoff_round.batches is defined
+
+- name: Plan the second round
+  ansible.builtin.import_tasks: second_round.yml
+
+- name: Change the Nodes that were only just let in
+  ansible.builtin.include_role:
+    name: gpufleet.nvidia.node_rollout
+  vars:
+    __node_rollout_batches: "{{ __operator_handoff_round.batches }}"
+  when: __operator_handoff_round.batches is defined and __operator_handoff_round.is_second
+
+- name: Finish
+  ansible.builtin.import_tasks: finish.yml

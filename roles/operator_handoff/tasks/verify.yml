@@ -4,4 +4,4 @@
 
 - name: Prove the GPU nodes
   ansible.builtin.include_tasks: prove.yml
-  when: __operator_handoff_host.member.has_cards or __operator_handoff_host.lost_gpus is mapping
+  when: __operator_handoff_host.has_cards or __operator_handoff_host.has_lost_gpus
