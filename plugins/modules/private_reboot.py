@@ -6,10 +6,10 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: private_reboot
-short_description: Reboot a node that has no Python
+short_description: Reboot a node, also one that has no Python
 version_added: 1.0.0
 description:
-  - Like M(ansible.builtin.reboot), and returns the new C(boot_id).
+  - Like M(ansible.builtin.reboot), with C(systemctl reboot).
 options:
   reboot_timeout:
     description: Seconds that the host may take to come back.

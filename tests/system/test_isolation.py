@@ -1,8 +1,11 @@
 """A pod that asks for no GPU gets none, and no pod loses its own on the way there."""
 
+import json
+
 import pytest
 
 from tests.lab.commands import wait_for
+from tests.support.audit import codes
 from tests.support.fleet import RESTART, pod_spec, prove, ready_pods, run, start
 
 SHARES_LAB = True
@@ -25,7 +28,7 @@ def gpus_after_a_restart(lab, pod):
 
 
 @pytest.mark.slow
-def test_a_running_envvar_fleet_is_closed_without_a_pod_losing_its_gpu(fleet):
+def test_a_running_envvar_fleet_is_closed_without_a_pod_losing_its_gpu(fleet, tmp_path):
     idle, busy = fleet.node("gpu1"), fleet.node("gpu2")
     try:
         run(fleet, "handoff", PLUGIN, "-eoperator_handoff_device_list_strategy=envvar")
@@ -41,7 +44,9 @@ def test_a_running_envvar_fleet_is_closed_without_a_pod_losing_its_gpu(fleet):
         assert f"in use by pod default/{old}" in " ".join(run(fleet, "handoff", PLUGIN).text.split())
         assert (is_closed(idle), is_closed(busy)) == (True, False)
         assert gpus_after_a_restart(fleet, old) == "1"
-        assert "gpus_not_isolated" in run(fleet, "audit").text
+        run(fleet, "audit", f"-eaudit_report_dir={tmp_path}")
+        nodes = json.loads((tmp_path / "report.json").read_text())["nodes"]
+        assert [host for host, entry in nodes.items() if "gpus_not_isolated" in codes(entry)] == ["gpu2"]
 
         run(fleet, "handoff", PLUGIN, RESTART)
         (new,) = wait_for("the pod's replacement", lambda: ready_pods(fleet, "serve"))
