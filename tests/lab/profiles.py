@@ -50,6 +50,7 @@ PROFILES = {
         "debian",
         (NodeSpec("gpu1", (A100,)), NodeSpec("gpu2", (RTX_A6000, RTX_A6000, BMC_DISPLAY)), NodeSpec("cpu1")),
     ),
+    "window": Profile("debian", (NodeSpec("gpu1", (A100,)), *(NodeSpec(f"cpu{number}") for number in range(1, 5)))),
     "ubuntu": Profile(
         "ubuntu",
         (

@@ -54,7 +54,7 @@ def prove(lab: Lab, *arguments: str) -> str:
     verified = run(lab, "verify", *arguments).text
     assert verified.count("a pod used a GPU") == 2, verified
     audited = run(lab, "audit", *arguments).text
-    assert re.search(r'"0 broken, .* passed over\."', audited), audited
+    assert re.search(r"(?m)^0 broken, ", audited), audited
     return verified
 
 
@@ -62,6 +62,17 @@ def role_playbook(directory: Path, role: str) -> str:
     play = {"hosts": "gpu_nodes", "gather_facts": False, "become": True, "roles": [f"gpufleet.nvidia.{role}"]}
     (directory / "role.yml").write_text(json.dumps([play]))
     return str(directory / "role.yml")
+
+
+def hook(directory: Path, name: str, *tasks: dict) -> str:
+    (directory / f"{name}.yml").write_text(json.dumps(tasks))
+    return f"-enode_migration_{name}={directory / name}.yml"
+
+
+def table(text: str) -> dict[str, str]:
+    """Each node's outcome in a closing table."""
+    rows = re.split(r"(?m)^NODE +OUTCOME +OUT OF SERVICE\n", text)[-1].partition("\nok: ")[0].splitlines()
+    return {cells[0]: cells[1] for row in rows if len(cells := re.split(r"  +", row)) == 3}
 
 
 def fingerprint(node: Node) -> list[str]:

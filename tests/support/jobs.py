@@ -12,12 +12,12 @@ from tests.support.fleet import Outcome
 
 
 class Job:
-    def __init__(self, lab: Lab, playbook: str, *arguments: str) -> None:
+    def __init__(self, lab: Lab, playbook: str, *arguments: str, env: dict | None = None) -> None:
         self._log = tempfile.NamedTemporaryFile()  # noqa: SIM115
         self._cgroup = f"job-{uuid.uuid4().hex}"
         self._process = subprocess.Popen(
             [*processes.contained(self._cgroup), "ansible-playbook", f"gpufleet.nvidia.{playbook}", *arguments],
-            env={**lab.env, "PYTHONUNBUFFERED": "1"},
+            env={**lab.env, **(env or {}), "PYTHONUNBUFFERED": "1"},
             stdin=subprocess.DEVNULL,
             stdout=self._log,
             stderr=subprocess.STDOUT,

@@ -24,7 +24,7 @@ def test_check_mode_shows_the_plan_and_the_diff_and_changes_nothing(lab):
     outcome = run(lab, "site", ONE, "--check", "--diff", RESTART)
     assert fingerprint(node) == before
     assert outcome.changed > 0
-    for shown in ("nvidia-open-kernel-dkms", "+blacklist nouveau", "+Components: contrib", "In its turn: restart"):
+    for shown in ("nvidia-open-kernel-dkms", "+blacklist nouveau", "+Components: contrib", "Then, when it has a slot:"):
         assert shown in outcome.text
     assert re.search(r'\+.*BinaryName = "/usr/bin/nvidia-container-runtime"', outcome.text)
 

@@ -159,7 +159,7 @@ def test_verify_names_the_broken_layer_and_tells_a_busy_node_from_it(cluster):
     start(cluster, "Pod", "training", spec)
     outcome = run(cluster, "verify", BRIEFLY, rc=2)
     assert re.search(r"Waiting \(\d+ of 3 s\): Node worker-2", outcome.text)
-    assert re.search(r'gpu1 .* gpus_busy",\s+"gpu2 .* allocator_missing', outcome.text)
+    assert re.search(r"gpu1 .* gpus_busy\ngpu2 .* allocator_missing", outcome.text)
     assert "team=a:NoSchedule" in outcome.text
     first.drop_gpu_from_bus()
     assert "[gpu_lost]" in run(cluster, "verify", "--limit=gpu1", rc=2).text
@@ -171,7 +171,7 @@ def test_mps_comes_and_goes_on_drained_nodes(cluster):
     run(cluster, "handoff")
     run(cluster, "verify")
     for wish in (variables(sharing="mps"), variables(sharing="none")):
-        assert run(cluster, "handoff", wish).text.count("In its turn, drained") == 2
+        assert run(cluster, "handoff", wish).text.count("Drain Node") == 2
         run(cluster, "verify")
         assert run(cluster, "handoff", wish).changed == 0
 

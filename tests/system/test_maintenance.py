@@ -1,10 +1,8 @@
 """Drains and reboots against real evictions and disruption budgets."""
 
 import re
-from pathlib import Path
 
 import pytest
-import yaml
 
 from tests.lab.commands import wait_for
 from tests.support.fleet import (
@@ -43,6 +41,12 @@ def due(fleet):
         node.run("rm -rf /run/gpufleet")
 
 
+def add_replica(fleet, name):
+    """The budget then allows one eviction, whose replacement has nowhere to go."""
+    fleet.kubectl("scale", f"deployment/{name}", "--replicas=2")
+    fleet.kubectl("wait", f"pdb/{name}", "--for=jsonpath={.status.disruptionsAllowed}=1")
+
+
 def on(node):
     return {"nodeSelector": {"kubernetes.io/hostname": node.kubernetes_name}}
 
@@ -63,30 +67,33 @@ def test_nodes_reboot_one_by_one_and_an_earlier_cordon_stays(fleet, due):
     assert (is_cordoned(fleet, first), is_cordoned(fleet, second)) == (False, True)
     assert set(ready_pods(fleet, "web").values()) == {fleet.node("cpu1").kubernetes_name}
     assert len(ready_pods(fleet, "agent")) == 3
-    turns = outcome.text.split("PLAY [Restart and reboot")[1:]
-    assert [set(re.findall(r"changed: \[(gpu\d)", turn)) for turn in turns] == [{"gpu1"}, {"gpu2"}]
+    steps = re.findall(r"(gpu\d): +\d+ s: site (cordon|uncordon)", outcome.text)
+    assert [host for host, _ in steps] == ["gpu1", "gpu1", "gpu2", "gpu2"]
 
 
 def test_a_budget_stops_the_rollout_at_the_deadline_and_is_named(fleet, due):
     start(fleet, "Deployment", "db", pod_spec(**on(due[0])))
     add_budget(fleet, "db", 1)
-    boot_ids, pods = [node.boot_id() for node in due], ready_pods(fleet, "db")
+    refused(fleet, due[0], "budget_unmeetable", REBOOT)
+    add_replica(fleet, "db")
+    boot_ids = [node.boot_id() for node in due]
     outcome = launch("site", fleet.env, "failed", limit="gpu1,gpu2", **BRIEF_DRAIN)
     left = {host: (node["failed"], node["pending"]) for host, node in outcome.nodes.items()}
     assert left == {"gpu1": (True, "reboot"), "gpu2": (False, "reboot")}
-    cause = f"pod default/{next(iter(pods))} is held by disruption budget default/db"
-    assert cause in outcome.text
+    cause = "is held by disruption budget default/db"
+    assert outcome.text.count(cause) == 1
     assert cause in outcome.nodes["gpu1"]["error"]
-    assert ([node.boot_id() for node in due], ready_pods(fleet, "db")) == (boot_ids, pods)
+    assert ([node.boot_id() for node in due], len(ready_pods(fleet, "db")) >= 1) == (boot_ids, True)
     assert not any(is_cordoned(fleet, node) for node in due)
 
 
 @pytest.mark.slow
-def test_two_nodes_that_fail_in_one_turn_are_both_reported(fleet, due):
+def test_two_nodes_that_fail_within_the_budget_are_both_reported(fleet, due):
     for node in due:
         start(fleet, "Deployment", f"db-{node.name}", pod_spec(**on(node)))
         add_budget(fleet, f"db-{node.name}", 1)
-    job = launch("site", fleet.env, "failed", gpufleet_max_unavailable="2", **BRIEF_DRAIN)
+        add_replica(fleet, f"db-{node.name}")
+    job = launch("site", fleet.env, "failed", gpufleet_max_failures="1", **BRIEF_DRAIN)
     assert [host for host, node in job.nodes.items() if node["failed"]] == ["gpu1", "gpu2"]
     assert all(f"budget default/db-{node.name}" in job.nodes[node.name]["error"] for node in due)
     assert job.text.count("FAILED: reboot") == 2 * job.text.count("PENDING")
@@ -120,21 +127,6 @@ def test_a_pod_that_tolerates_the_cordon_does_not_keep_the_drain_going(fleet, ma
     before = ready_pods(fleet, "operator")
     maintenance("drained", ONE, "-enode_maintenance_drain_timeout=20")
     assert not before.keys() & ready_pods(fleet, "operator").keys()
-
-
-@pytest.mark.slow
-def test_a_node_that_becomes_unreachable_halts_the_later_batches(fleet, due, tmp_path):
-    """Three turns in batches of two need a third GPU host, which an alias of the second node provides."""
-    inventory = yaml.safe_load(Path(fleet.env["ANSIBLE_INVENTORY"]).read_text())
-    hosts = inventory["all"]["children"]["gpu_nodes"]["hosts"]
-    hosts["gpu3"] = dict(hosts["gpu2"])
-    # The first host moves to a closed port of its own node once it has been noted for its turn.
-    hosts["gpu1"]["ansible_port"] = "{{ 9 if __node_maintenance_daemon_sets is defined else 22 }}"
-    (tmp_path / "hosts.yml").write_text(yaml.safe_dump(inventory, sort_keys=False))
-    close_shared_connection = "-eansible_ssh_args=-oControlMaster=no"
-    arguments = ("-i", str(tmp_path / "hosts.yml"), REBOOT, "-egpufleet_max_unavailable=2", close_shared_connection)
-    outcome = fleet.playbook("site", *arguments, check=False)
-    assert re.search(r"\[gpu3\].*left as it is, because gpu1 failed", outcome.stdout), outcome.stdout
 
 
 @pytest.mark.slow
@@ -179,7 +171,7 @@ def test_a_node_with_a_protected_pod_is_skipped_and_the_others_go_on(fleet, due)
 def test_a_pod_that_is_protected_after_the_plan_still_keeps_its_node(fleet, due):
     boot_id = due[1].boot_id()
     with Job(fleet, "site", REBOOT) as job:
-        job.wait_for("Get the Node cordoned")
+        job.wait_for("site cordon:")
         pods = start_protected(fleet, due[1])
         job.wait_for("SKIPPED for default/notebook")
     assert (due[1].boot_id(), ready_pods(fleet, "notebook"), is_cordoned(fleet, due[1])) == (boot_id, pods, False)

@@ -23,7 +23,7 @@ def test_a_batch_follows_the_canary_and_one_failure_does_not_strand_its_neighbou
     wish = (*PERMITTED, "-egpufleet_max_unavailable=2")
 
     text = run(lab, "migrate", *wish, f"-enode_migration_before_uncordon={hook}", rc=2).text
-    outcomes = dict(re.findall(r'"(\w+) +(migrated|FAILED)', text))
+    outcomes = dict(re.findall(r"(?m)^(\w+) +(migrated|FAILED)", text))
     assert outcomes == {"gpu1": "migrated", "gpu2": "migrated", "cpu1": "FAILED"}, text
     assert [is_in_service(node) for node in lab.gpu_nodes] == [True, True, False]
 

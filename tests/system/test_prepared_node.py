@@ -63,7 +63,7 @@ def test_a_lost_gpu_fails_its_own_node_and_is_in_the_table(fleet):
     before = fingerprint(node)
     outcome = run(fleet, "site", REBOOT, rc=2)
     assert "GPU 0000:27:00.0 fell off the bus" in outcome.text
-    assert re.search(r'gpu1 .* -",\s+"gpu2 .* FAILED: gpu_lost', outcome.text)
+    assert re.search(r"gpu1 .* -\ngpu2 .* FAILED.* REFUSED: gpu_lost", outcome.text)
     assert fingerprint(node) == before
     node.reboot()
 
@@ -113,7 +113,7 @@ def test_no_reboot_into_a_kernel_without_a_module(fleet):
 def test_absent_shows_its_list_and_then_purges_it_and_spares_the_toolkit(fleet):
     node, absent = fleet.node("gpu1"), (ONE, "-ehost_driver_state=absent")
     before = fingerprint(node)
-    listed = re.search(r'"Purge (.*)"', run(fleet, "site", *absent, "--check").text)[1].split(", ")
+    listed = re.search(r"  Purge (.*)", run(fleet, "site", *absent, "--check").text)[1].split(", ")
     assert fingerprint(node) == before
 
     installed = "dpkg-query -W -f '${binary:Package}\\n'"

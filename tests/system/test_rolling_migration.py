@@ -10,7 +10,18 @@ import shlex
 import pytest
 
 from tests.lab.commands import wait_for
-from tests.support.fleet import REBOOT, REGISTRY, RESTART, add_budget, fingerprint, pod_spec, ready_pods, run, start
+from tests.support.fleet import (
+    REBOOT,
+    REGISTRY,
+    RESTART,
+    add_budget,
+    fingerprint,
+    hook,
+    pod_spec,
+    ready_pods,
+    run,
+    start,
+)
 from tests.support.jobs import Job
 from tests.support.migration import (
     PERMITTED,
@@ -84,11 +95,6 @@ def on(node):
     return {"nodeSelector": {"kubernetes.io/hostname": node.kubernetes_name}}
 
 
-def hook(tmp_path, name, *tasks):
-    (tmp_path / f"{name}.yml").write_text(json.dumps(tasks))
-    return f"-enode_migration_{name}={tmp_path / name}.yml"
-
-
 @slow
 def test_a_training_job_keeps_its_node_also_when_it_lands_after_the_plan(busy, node, tmp_path):
     start(busy, "Job", "train", pod_spec(**on(node)))
@@ -122,7 +128,10 @@ def test_the_hosts_branch_and_module_options_are_kept_or_the_node_is_refused(bus
 def test_refusals_and_check_mode_change_nothing(busy, node):
     before = fingerprint(node), kube_node(node)["metadata"]["labels"]
     outcome = run(busy, "migrate", *PERMITTED, "--check")
-    assert re.search(r"(?s)Turn 1: migrate gpu1.*Purge .*nvidia-smi.*Turn 2: migrate gpu2", outcome.text)
+    assert re.search(
+        r"(?s)gpu1: migrate .*Drain.*from the host's 550\S+ to the operator's 595.*Purge .*Reboot.*gpu2: migrate",
+        outcome.text,
+    )
     assert "Evict pod default/inference" in outcome.text
     text = run(busy, "migrate", REGISTRY, rc=2).text
     assert (text.count("fatal:"), "[permission_missing]" in text) == (1, True)
@@ -162,7 +171,7 @@ def test_a_blocked_eviction_restores_the_node_and_halts_the_rest(busy, node):
     boot_id = node.boot_id()
     text = run(busy, "migrate", *PERMITTED, "-enode_maintenance_drain_timeout=8", rc=2).text
     assert "is held by disruption budget default/db" in text
-    assert re.search(r'gpu1 +FAILED, restored +\d+ s",\s+"gpu2 +not started', text), text
+    assert re.search(r"gpu1 +FAILED, restored +\d+ s\ngpu2 +not started", text), text
     assert (node.boot_id(), record(node)) == (boot_id, None)
 
 
@@ -174,7 +183,7 @@ def test_a_holder_is_named_and_the_node_restored_with_its_services(busy, node, t
         text = run(busy, "migrate", *ONE, late, rc=2).text
     finally:
         node.run("pkill -xf 'sleep 600'")
-    assert re.search(r"(?s)FAILED, restored.*\[driver_in_use\] sleep \(pid \d+\)", text), text
+    assert re.search(r"(?s)\[driver_in_use\] sleep \(pid \d+\).*FAILED, restored", text), text
     assert node.run("systemctl is-active nvidia-persistenced").stdout == "active\n"
 
 
@@ -182,7 +191,7 @@ def test_a_holder_is_named_and_the_node_restored_with_its_services(busy, node, t
 def test_a_query_selects_and_no_node_starts_after_the_deadline(busy, node):
     wish = {"node_migration_query": "length(pci.gpus) == `2`", "node_migration_deadline": "2020-01-01T00:00:00Z"}
     outcome = run(busy, "migrate", *PERMITTED, f"-e{json.dumps(wish)}")
-    assert re.search(r'gpu1 +nothing to do: not selected +-",\s+"gpu2 +not started: past the deadline', outcome.text)
+    assert re.search(r"gpu1 +nothing to do: not selected +-\ngpu2 +not started: past the deadline", outcome.text)
     assert outcome.changed == 0
 
 
@@ -241,7 +250,7 @@ def test_a_node_that_never_returns_stays_cordoned_and_the_table_is_shown(busy, n
         text = run(busy, "migrate", *PERMITTED, "-enode_maintenance_reboot_timeout=10", rc=2).text
     finally:
         node.run("systemctl unmask ssh.service ssh.socket kubelet; systemctl start ssh kubelet")
-    assert re.search(r'gpu1 +FAILED at reboot, still cordoned +\d+ s",\s+"gpu2 +not started', text), text
+    assert re.search(r"gpu1 +FAILED at reboot, still cordoned +\d+ s\ngpu2 +not started", text), text
     assert (is_in_service(node), driver_owner(busy.node("gpu2"))) == (False, "host")
     node.wait_until_ready()
     command = re.search(r"To roll back, run: ansible-playbook (.*?--limit gpu1)", text)[1]
@@ -257,13 +266,13 @@ def test_a_driver_pod_that_never_gets_ready_is_rolled_back_on_request(busy, node
         text = run(busy, "migrate", *PERMITTED, *wish, rc=2).text
     finally:
         node.run("chmod +x /usr/lib/lab/driver-container")
-    assert re.search(r'(?s)gpu1 +FAILED, rolled back +\d+ s",\s+"gpu2 +not started.*no Ready driver pod', text), text
+    assert re.search(r"(?s)no Ready driver pod.*gpu1 +FAILED, rolled back +\d+ s\ngpu2 +not started", text), text
 
 
 @slow
 def test_two_jobs_keep_to_the_limit_together(busy, node):
     with Job(busy, "migrate", *ONE) as one, Job(busy, "migrate", *PERMITTED, "--limit=gpu2") as two:
-        assert re.search("Waiting: job .* has claimed worker", one.finish().text + two.finish().text)
+        assert re.search("Waiting: job .* has locked worker", one.finish().text + two.finish().text)
     assert [driver_owner(each) for each in busy.gpu_nodes] == ["operator"] * 2
 
 
@@ -285,7 +294,7 @@ def test_site_waits_for_another_jobs_claim(busy):
     busy.node("gpu1").run("mkdir -p /run/gpufleet; touch /run/gpufleet/module-options-changed")
     with Job(busy, "rollback", *PERMITTED, "--limit=gpu2") as back:
         back.wait_for_step("gpu2", "cordon")
-        assert "has claimed worker-2" in run(busy, "site", *ONE).text
+        assert "has locked worker-2" in run(busy, "site", *ONE).text
         back.finish()
 
 

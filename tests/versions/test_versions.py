@@ -10,6 +10,7 @@ from ansible import module_utils
 from tests.lab import Lab
 from tests.lab.commands import run as run_command
 from tests.support.fleet import REBOOT, RESTART, run
+from tests.support.migration import NEW_BRANCH
 from tools import conda
 
 HANDOFF = ("-eoperator_handoff_taints=gpu:NoSchedule", "-eoperator_handoff_sharing=time_slicing")
@@ -40,7 +41,14 @@ def test_the_playbooks_under_another_ansible_core(start_lab, tmp_path, python, c
     results.append(run_command(tmp_path / "bin/ansible-playbook", "gpufleet.nvidia.verify", env=env))
     assert [result.stderr for result in results if "WARNING" in result.stderr] == []
     assert results[-1].stdout.count("a pod used a GPU") == 2
-    migrate = (tmp_path / "bin/ansible-playbook", "gpufleet.nvidia.migrate", REBOOT, RESTART, "--limit=gpu1")
+    migrate = (
+        tmp_path / "bin/ansible-playbook",
+        "gpufleet.nvidia.migrate",
+        REBOOT,
+        RESTART,
+        NEW_BRANCH,
+        "--limit=gpu1",
+    )
     assert "gpu1  migrated" in run_command(*migrate, *HANDOFF, env=env).stdout
     audit = (tmp_path / "bin/ansible-playbook", "gpufleet.nvidia.audit")
     assert "0 broken" in run_command(*audit, env=env).stdout
@@ -57,6 +65,8 @@ def test_node_and_cluster_code_under_python_3_9(start_lab, tmp_path):
     run_command("ansible", "all", "-b", "-m", "unarchive", "-a", f"src={archive} dest=/opt", env=lab.env)
     hosts = {node: {"ansible_python_interpreter": "/opt/bin/python3.9"} for node in lab.nodes}
     hosts["localhost"] = {"ansible_connection": "local", "ansible_python_interpreter": str(prefix / "bin/python")}
+    # With become, kubectl runs through its module instead of in the controller's own process.
+    hosts["localhost"] |= {"ansible_become": True, "ansible_become_flags": "-HSnE"}
     (tmp_path / "hosts.json").write_text(json.dumps({"all": {"hosts": hosts}}))
     inventories = ("-i", lab.env["ANSIBLE_INVENTORY"], "-i", str(tmp_path / "hosts.json"), "-egpufleet_hosts=gpu_nodes")
     outcome = run(lab, "site", *inventories, RESTART, "-econtainer_toolkit_drain_before_restart=true", "-vvv")
