@@ -14,8 +14,7 @@ from tests.support.migration import PERMITTED
 
 PARTS = ["planning", "site", "hosts", "migration", "nodes"]
 ROUNDS = 11
-TARGET = 2.0
-OVERHEAD_TARGET = 30
+TARGET, LINES_TARGET, OVERHEAD_TARGET = 1.25, 30, 5
 PING = [{"hosts": "all", "gather_facts": False, "tasks": [{"ansible.builtin.ping": None}]}]
 
 
@@ -50,8 +49,12 @@ def measure_migration(lab: Lab) -> bool:
 
 def measure_site(lab: Lab, ping: str) -> bool:
     modules = lab.playbook("site", "--limit=gpu1", "-vvv").stdout.count("Using module file")
-    print(f"Modules run on a converged node: {modules}. Medians of {ROUNDS} runs:")
-    return max(compare(lab, ping, limit) for limit in ("gpu1", "all")) <= TARGET
+    lines = len(lab.playbook("site").stdout.splitlines())
+    print(
+        f"Modules run on a converged node: {modules}. Lines for {len(lab.nodes)} hosts: {lines} (target {LINES_TARGET})"
+    )
+    print(f"Medians of {ROUNDS} runs:")
+    return max(compare(lab, ping, limit) for limit in ("gpu1", "all")) <= TARGET and lines <= LINES_TARGET
 
 
 def measure(lab: Lab, directory: Path, chosen: list[str]) -> bool:

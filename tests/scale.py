@@ -16,7 +16,7 @@ from tests.lab import Lab, LabError, access, crowd
 from tests.support.migration import PERMITTED
 
 HOSTS, NODES, ROUNDS = (20, 200), 1000, 3
-PING_TARGET, GROWTH_TARGET, MEMORY_TARGET = 2.5, 1.2, 500
+PING_TARGETS, GROWTH_TARGET, MEMORY_TARGET = {"ping": 1, "site": 1.25, "audit": 1.4}, 1.2, 500
 _ON_THE_CLUSTER = {"audit": (), "handoff": ("--check",), "migrate": ("--check",)}
 # A child's peak memory starts at its parent's size, so the parent has to be a small process.
 _METER = """
@@ -65,20 +65,25 @@ def typical_costs(lab: Lab, directory: Path, playbooks: dict[str, str], inventor
 def measure_hosts(lab: Lab, directory: Path, ping: str) -> bool:
     playbooks = {"ping": ping, "site": "gpufleet.nvidia.site", "audit": "gpufleet.nvidia.audit"}
     few, many = (typical_costs(lab, directory, playbooks, aliases(directory, count)) for count in HOSTS)
-    print(f"Targets: {PING_TARGET} times ping, growth {GROWTH_TARGET}, {MEMORY_TARGET} MB")
+    print(f"Targets: {PING_TARGETS} times ping, growth {GROWTH_TARGET}, {MEMORY_TARGET} MB")
     met = []
     for name, (seconds, megabytes) in many.items():
         ratio, growth = seconds / many["ping"].seconds, seconds / HOSTS[1] / (few[name].seconds / HOSTS[0])
         times = f"{few[name].seconds:.1f} s at {HOSTS[0]} hosts, {seconds:.1f} s at {HOSTS[1]}"
         print(f"{name:7} {times}  {ratio:.2f} times ping  growth per host {growth:.2f}  {megabytes:.0f} MB")
-        met.append(ratio <= PING_TARGET and growth <= GROWTH_TARGET and megabytes < MEMORY_TARGET)
+        met.append(ratio <= PING_TARGETS[name] and growth <= GROWTH_TARGET and megabytes < MEMORY_TARGET)
     return all(met)
 
 
 def measure_nodes(lab: Lab, directory: Path) -> bool:
     few = {name: list_calls(lab, directory, name) for name in _ON_THE_CLUSTER}
+    read_before = rollout_reads(lab, directory)
     crowd.add_nodes(lab, NODES - len(lab.nodes))
-    met = []
+    read = rollout_reads(lab, directory)
+    print(
+        f"One node's rollout reads at most {read_before} kB in a call at {len(lab.nodes)} Nodes, and {read} at {NODES}"
+    )
+    met = [read <= 1.2 * read_before]
     for name, (calls_before, before) in few.items():
         calls, after = list_calls(lab, directory, name)
         print(
@@ -87,6 +92,19 @@ def measure_nodes(lab: Lab, directory: Path) -> bool:
         )
         met.append(calls == calls_before > 0 and after.megabytes < MEMORY_TARGET)
     return all(met)
+
+
+def rollout_reads(lab: Lab, directory: Path) -> int:
+    """The kilobytes of kubectl's largest answer in a reboot, from the first look at the Lease."""
+    log, wrapper, real = directory / "sizes", directory / "kubectl", shutil.which("kubectl", path=lab.env["PATH"])
+    log.write_text("")
+    measure = f'o=$(mktemp); {shlex.quote(real)} "$@" >$o; s=$?; echo "$(wc -c <$o) $1 $2" >>{shlex.quote(str(log))}'
+    wrapper.write_text(f"#!/bin/sh\n{measure}; cat $o; rm $o; exit $s\n")
+    wrapper.chmod(0o755)
+    env = {**lab.env, "PATH": f"{directory}:{lab.env['PATH']}"}
+    cost(env, directory, "gpufleet.nvidia.reboot", *PERMITTED, "--limit=gpu1")
+    calls = log.read_text().partition(" get lease\n")[2].splitlines()
+    return max(int(call.split()[0]) for call in calls) // 1000
 
 
 def list_calls(lab: Lab, directory: Path, playbook: str) -> tuple[int, Cost]:

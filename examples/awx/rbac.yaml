@@ -11,7 +11,7 @@ rules:
   - {apiGroups: [resource.k8s.io], resources: [resourceslices], verbs: [list]}
   - {apiGroups: [nvidia.com], resources: [clusterpolicies, gpuclusters, nvidiadrivers], verbs: [list]}
 ---
-# Taking nodes out of service, and back: site, migrate, rollback and upgrade.
+# Taking nodes out of service, and back: site, reboot, migrate, rollback and upgrade.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -62,7 +62,7 @@ metadata:
   name: gpufleet-audit
   namespace: kube-system
 ---
-# For site and verify.
+# For site, reboot and verify.
 apiVersion: v1
 kind: ServiceAccount
 metadata:

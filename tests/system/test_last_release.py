@@ -57,4 +57,4 @@ def test_its_audit_report_merges(fleet, released, tmp_path):
     run_command(*old, env={**fleet.env, **released})
     run(fleet, "audit", "--limit=cpu1", f"-eaudit_report_dir={tmp_path}/new")
     text = run(fleet, "audit_merge", f"-eaudit_merge_files={tmp_path}/*/report.json").text
-    assert ("gpu2" in text, "1 without a GPU" in text) == (True, True)
+    assert ("gpu2" in text, "1 skipped" in text) == (True, True)

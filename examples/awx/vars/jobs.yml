@@ -41,6 +41,7 @@ job_templates:
   - {playbook: audit, account: gpufleet-audit, sliced: true, survey: [threshold, query]}
   - {playbook: audit_merge, account: null, survey: [threshold, query], extra_vars: {audit_merge_count: "{{ slices }}"}}
   - {playbook: site, account: gpufleet-site, sliced: true, survey: [restart, reboot, unavailable]}
+  - {playbook: reboot, account: gpufleet-site, sliced: true, survey: [reboot, unavailable, deadline]}
   - {playbook: handoff, account: administrator, survey: [restart, unavailable]}
   - {playbook: verify, account: gpufleet-site, survey: []}
   - {playbook: migrate, account: administrator, survey: [restart, reboot, unavailable, deadline]}

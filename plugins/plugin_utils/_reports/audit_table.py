@@ -20,7 +20,7 @@ def summary_line(report: Mapping[str, Any]) -> str:
     unchecked = f"{counts['not_checked']} not checked, " if counts["not_checked"] else ""
     line = (
         f"{counts['error']} broken, {unchecked}{counts['warning']} with warnings, {counts['ok']} healthy, "
-        f"{counts['passed_over']} without a GPU."
+        f"{counts['passed_over']} skipped."
     )
     if not report["nodes"]:
         line = "audit_query keeps no node."

@@ -1,0 +1,3 @@
+---
+- name: Run gpufleet.nvidia.reboot
+  ansible.builtin.import_playbook: gpufleet.nvidia.reboot
