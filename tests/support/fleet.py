@@ -75,6 +75,11 @@ def table(text: str) -> dict[str, str]:
     return {cells[0]: cells[1] for row in rows if len(cells := re.split(r"  +", row)) == 3}
 
 
+def failures(text: str, cause: str) -> int:
+    """How many tasks have failed with it. From 2.19, Ansible itself prints each failure in two forms."""
+    return sum(line.startswith("fatal:") and cause in line for line in re.sub(r"\x1b\[[\d;]*m", "", text).splitlines())
+
+
 def fingerprint(node: Node) -> list[str]:
     return node.run(_FINGERPRINT).stdout.splitlines()
 

@@ -8,6 +8,7 @@ from tests.lab.commands import wait_for
 from tests.support.fleet import (
     REBOOT,
     add_budget,
+    failures,
     is_cordoned,
     pod_spec,
     ready_pods,
@@ -81,7 +82,7 @@ def test_a_budget_stops_the_rollout_at_the_deadline_and_is_named(fleet, due):
     left = {host: (node["failed"], node["pending"]) for host, node in outcome.nodes.items()}
     assert left == {"gpu1": (True, "reboot"), "gpu2": (False, "reboot")}
     cause = "is held by disruption budget default/db"
-    assert outcome.text.count(cause) == 1
+    assert failures(outcome.text, cause) == 1
     assert cause in outcome.nodes["gpu1"]["error"]
     assert ([node.boot_id() for node in due], len(ready_pods(fleet, "db")) >= 1) == (boot_ids, True)
     assert not any(is_cordoned(fleet, node) for node in due)

@@ -6,7 +6,7 @@ import shutil
 
 import pytest
 
-from tests.support.fleet import REBOOT, hook, is_cordoned, pod_spec, ready_pods, run, start, table
+from tests.support.fleet import REBOOT, failures, hook, is_cordoned, pod_spec, ready_pods, run, start, table
 from tests.support.jobs import Job
 from tests.support.migration import kube_node
 from tests.support.old_core import oldest_core
@@ -89,7 +89,7 @@ def test_two_jobs_take_one_member_of_etcd_at_a_time_whatever_the_limit(lab, node
         nodes["cpu3"].run("systemctl stop kubelet")
         lab.kubectl("wait", f"node/{members[2]}", "--for=condition=Ready=Unknown", "--timeout=120s")
         text = run(lab, "reboot", *wish, "--limit=cpu1", "-enode_maintenance_ready_timeout=2", rc=2).text
-        assert text.count("[etcd_quorum_at_risk]") == 1
+        assert failures(text, "[etcd_quorum_at_risk]") == 1
     finally:
         nodes["cpu3"].run("systemctl start kubelet")
         lab.kubectl("label", "nodes", *members, "node-role.kubernetes.io/etcd-")
@@ -109,7 +109,7 @@ def test_a_host_that_is_lost_with_its_slot_stops_the_others_and_is_finished_late
         "cpu1": "FAILED at before_uncordon, still cordoned",
         "cpu2": "not started: an earlier node failed",
     }
-    assert (text.count("[host_unreachable]"), is_cordoned(lab, lost)) == (1, True)
+    assert (failures(text, "[host_unreachable]"), is_cordoned(lab, lost)) == (1, True)
     boot_id = lost.boot_id()
     assert table(run(lab, "reboot", *wish).text) == {"cpu1": "back in service", "cpu2": "drained, rebooted"}
     assert lost.boot_id() == boot_id
@@ -121,7 +121,7 @@ def test_the_failure_budget_lets_the_others_go_on(lab, nodes, tmp_path):
         tmp_path, "before_drain", {"ansible.builtin.fail": {"msg": "Busy"}, "when": "'1' in inventory_hostname"}
     )
     text = run(lab, "reboot", REBOOT, "--limit=cpu1,cpu2", fails, "-egpufleet_max_failures=1", rc=2).text
-    assert (table(text), text.count("Busy")) == ({"cpu1": "FAILED, restored", "cpu2": "drained, rebooted"}, 1)
+    assert (table(text), failures(text, "Busy")) == ({"cpu1": "FAILED, restored", "cpu2": "drained, rebooted"}, 1)
 
 
 @slow
