@@ -11,6 +11,7 @@ from typing import TypeVar
 from .._common.codes import fabric as codes
 from .._common.findings import Finding
 from .._common.host import Host
+from .._common.wait import pause
 from .._node.pci import Gpu, Pci
 from .._node.processes import pids
 from .._node.systemd import observe_units
@@ -186,7 +187,7 @@ def _poll(host: Host, look: Callable[[], T], unsettled: Callable[[T], bool], sec
         # Without persistence mode, a look takes far longer than the pause.
         if not unsettled(seen) or time.monotonic() > deadline:
             break
-        time.sleep(_POLL_SECONDS)
+        pause(_POLL_SECONDS)
         seen = look()
     return seen
 

@@ -11,6 +11,7 @@ from .._common.codes import toolkit as codes
 from .._common.findings import Refusal
 from .._common.host import Host
 from .._common.redact import redact
+from .._common.wait import pause
 from .._node.systemd import observe_units
 from .cri import CriStatus, query_cri
 from .snapshot import discard_snapshot, read_snapshot, restore_snapshot
@@ -72,7 +73,7 @@ def await_respawn(host: Host, service: str, socket: str, old_pid: int | None, ti
     """Wait for k0s to replace its containerd, which leaves the unit and its kubelet as they are."""
     began, respawned = time.monotonic(), False
     while True:
-        time.sleep(_POLL_SECONDS)
+        pause(_POLL_SECONDS)
         cri = query_cri(host, socket)
         is_new = cri.pid not in (None, old_pid)
         if is_new and cri.ready:
@@ -96,7 +97,7 @@ def restart_service(host: Host, service: str, socket: str, timeout: int) -> CriS
     deadline = time.monotonic() + timeout
     starts = set()
     while True:
-        time.sleep(_POLL_SECONDS)
+        pause(_POLL_SECONDS)
         unit = observe_units(host, [service])[service]
         cri = query_cri(host, socket)
         starts |= {unit.invocation} - {before, ""}

@@ -15,7 +15,7 @@ WITHOUT_MANAGER = "595.45.04"
 @pytest.fixture(autouse=True)
 def naps(monkeypatch):
     taken = []
-    monkeypatch.setattr(fabric.time, "sleep", taken.append)
+    monkeypatch.setattr(fabric, "pause", taken.append)
     return taken
 
 

@@ -81,7 +81,7 @@ def test_a100s_report_no_state_and_the_service_decides(hgx):
 
 def test_links_that_are_still_training_are_waited_for(hgx, monkeypatch):
     hgx.machine.gpus_report(JOINED, JOINING)
-    monkeypatch.setattr(fabric.time, "sleep", lambda _: hgx.machine.gpus_report(JOINED, JOINED))
+    monkeypatch.setattr(fabric, "pause", lambda _: hgx.machine.gpus_report(JOINED, JOINED))
     assert ask(hgx.machine)["health"] == "healthy"
 
 

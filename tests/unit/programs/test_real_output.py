@@ -25,7 +25,7 @@ def recording(name):
 @pytest.fixture
 def board(machine, sample, monkeypatch):
     """Observes a board with NVSwitches whose nvidia-smi answers as in a recorded case."""
-    monkeypatch.setattr(fabric.time, "sleep", lambda _: None)
+    monkeypatch.setattr(fabric, "pause", lambda _: None)
     cases = read_transcript(sample("nvidia-smi-queries-over-mock.txt"))
 
     def observe(case, service="active"):
