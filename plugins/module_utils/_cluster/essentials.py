@@ -69,6 +69,8 @@ def webhook_roles(kubectl: Kubectl, namespaces: Collection[str], test_namespace:
     """The services without which the GPU stack's pods in `namespaces`, or the test pod, would not be admitted."""
     to_admit = [(name, labels) for name in namespaces for labels in (_OPERAND_LABELS, _TEST_POD_LABELS)]
     to_admit += [(test_namespace, _TEST_POD_LABELS)] if test_namespace else []
+    if not to_admit:
+        return []
     configurations = kubectl.items("validatingwebhookconfigurations,mutatingwebhookconfigurations")
     hooks = [hook for each in configurations for hook in each.get("webhooks") or [] if _guards_pods(hook)]
     if not hooks:
