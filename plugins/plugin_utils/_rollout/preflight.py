@@ -115,9 +115,8 @@ def _unfit_keywords(context: Context, path: str, seen: list[str]) -> Iterator[st
             elif action == "meta" and value in _UNFIT_METAS:
                 yield f"meta: {value}"
             elif action in ("import_tasks", "include_tasks"):
-                nested = os.path.join(
-                    os.path.dirname(path), str(value.get("file") if isinstance(value, Mapping) else value)
-                )
+                name = str(value.get("file") if isinstance(value, Mapping) else value)
+                nested = os.path.normpath(os.path.join(os.path.dirname(path), name))
                 yield from (
                     _unfit_keywords(context, nested, [*seen, path])
                     if os.path.isfile(nested) and nested not in seen
