@@ -40,7 +40,11 @@ def _for_later_plays(task: Task, result: dict[str, Any]) -> dict[str, Any]:
             else:
                 outcome.fail(result, was_shown=False)
         result = {"changed": False, "has_work": False, "has_steps": False}
-    if not result.get("unreachable"):
+    if result.get("unreachable"):
+        with files.update(Outcome, host) as outcome:
+            outcome.fail(result, was_shown=True)
+            outcome.text = "UNREACHABLE"
+    else:
         with files.update(Work) as work:
             if result["has_work"]:
                 work.hosts[host] = task.vars["ansible_play_hosts_all"].index(host)
