@@ -25,6 +25,8 @@ from .node import ModuleCrashed, Result
 from .rerun import rerun_command
 from .untrusted import as_result
 
+# What Ansible itself raises in a task, for code that does not import Ansible.
+TaskError = AnsibleError
 _PATHS_ON_KUBECTL_HOST = ("gpufleet_kubeconfig", "operator_handoff_chart")
 _PATHS_ON_CONTROLLER = (
     "audit_report_dir",

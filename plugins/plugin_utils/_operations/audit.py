@@ -8,8 +8,6 @@ from datetime import datetime, timezone
 from functools import partial
 from typing import Any
 
-from ansible.errors import AnsibleError
-
 from ...module_utils._common.codes.audit import HOST_UNREAD
 from ...module_utils._common.codes.cluster import CLUSTER_UNREACHABLE
 from ...module_utils._common.findings import Finding, Refusal
@@ -20,7 +18,7 @@ from .._audit.surroundings import Surroundings
 from .._clients.cluster import ClusterClient
 from .._clients.kubectl_host import connect, retrying
 from .._clients.node import ModuleCrashed, ModuleInquiry, Result
-from .._clients.task import Task, refusing_lost_host
+from .._clients.task import Task, TaskError, refusing_lost_host
 from .._handoff.member import describe_member
 from .._node_plan.builder import Draft
 from .._node_plan.node import require_root
@@ -53,7 +51,7 @@ def observe(context: Context) -> None:
             audited = Audited(_examine(context.task))
     except Refusal as refusal:
         audited = Audited(unread=refusal.findings[0])
-    except (ModuleCrashed, AnsibleError) as error:
+    except (ModuleCrashed, TaskError) as error:
         stderr = error.result.get("module_stderr", "") if isinstance(error, ModuleCrashed) else ""
         cause = stderr.strip().rpartition("\n")[2] or str(error)
         audited = Audited(
@@ -137,7 +135,7 @@ def _judge(context: Context, wish: AuditSettings, fleet: FleetSettings) -> dict[
 def _address_of(task: Task, host: str) -> str:
     try:
         return str(task.vars["hostvars"][host].get("ansible_host", host))
-    except AnsibleError:  # A mistake in the variables of a host that is outside the run.
+    except TaskError:  # A mistake in the variables of a host that is outside the run.
         return host
 
 
