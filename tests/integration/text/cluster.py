@@ -86,8 +86,10 @@ class InventedCluster(ApiServer):
             *map(_validator, hosts),
         )
         self._lease, self._denied_verb = folder / "lease.json", denied_verb
+        self.witness = lambda argv: None
 
     def run(self, argv, timeout=60, env=None) -> Completed:
+        self.witness(list(argv))
         verb, *words = (word for word in argv[1:] if not word.startswith("-"))
         if verb == self._denied_verb:
             return Completed(1, stderr=f'Error from server: admission webhook "invented" denied the request: {TEXT}')

@@ -31,6 +31,11 @@ class Run:
     def arguments_of(self, module: str) -> list[dict]:
         return [call["arguments"] for call in self.calls if call["module"] == module]
 
+    def written(self, path: str) -> list[dict]:
+        """The JSON that the shell put there."""
+        changes = [each["words"] for each in self.arguments_of("shell")]
+        return [json.loads(words[2]) for words in changes if words[:2] == ["write", path]]
+
 
 @pytest.fixture(params=["oldest", pytest.param("installed", marks=pytest.mark.slow)])
 def play(request, tmp_path):

@@ -1,10 +1,13 @@
 """Invented hosts with a template in every text that they are free to choose. A host's name says what else it has.
 
-The modules that only read, and those of the cluster, are the real ones. All others are noted and not run.
+The modules that only read, and those of the cluster, are the real ones. All others, and the shell's changes, are
+noted and not run.
 """
 
+import base64
 import importlib
 import json
+import shlex
 import tempfile
 from dataclasses import asdict
 from pathlib import Path
@@ -21,6 +24,7 @@ from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.paths impo
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._packages.installed import TOOLKIT_PACKAGES
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._swap.holders import sort_holders
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._swap.survey import Survey
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._clients import kubectl_host
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._clients.shell import fallback
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._node_plan.runtimes.k0s import k0s_drop_in
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._node_plan.toolkit import CDI_UNIT
@@ -114,6 +118,13 @@ def _run_module(name: str, arguments: dict, check_mode: bool, host) -> dict:
     raise AssertionError(f"{name} gave no result")
 
 
+def _raise(fault: str | None) -> None:
+    if fault == "unreachable":
+        raise AnsibleConnectionFailure(f"Failed to connect to the host via ssh: Welcome to {TEXT}")
+    if fault == "exception":
+        float(TEXT)
+
+
 class InventedFleet:
     def __init__(self, folder: Path) -> None:
         self._folder, self._faults = folder, json.loads((folder / "faults.json").read_text())
@@ -121,22 +132,36 @@ class InventedFleet:
         self._machines = {host: _machine(Path(tempfile.mkdtemp(dir=folder)), host) for host in hosts}
         self._cluster = InventedCluster(folder, hosts, self._faults.get("cluster"))
         fallback.ProbedHost = lambda _: self._probed("nopython")
+        kubectl_host.Host = self._on_controller
 
     def answer(self, host: str, module: str, arguments: dict, check_mode: bool, become: bool) -> dict:
         self._note(host=host, module=module, arguments=arguments, become=become)
         fault = self._faults.get(host) or self._faults.get(arguments.get("argv", [module])[0])
-        if fault == "unreachable":
-            raise AnsibleConnectionFailure(f"Failed to connect to the host via ssh: Welcome to {TEXT}")
-        if fault == "exception":
-            float(TEXT)
+        _raise(fault)
         if fault == "failure":
             return {"failed": True, "msg": f"It said {TEXT}", "stdout": TEXT, "stderr": TEXT, "rc": 1}
-        if module.startswith(("private_kube_", "private_helm_")):
+        if module == "private_cluster":
             return _run_module(module, arguments, check_mode, self._cluster)
         return self._on_node(host, module, arguments)
 
+    def shell(self, host: str, script: str) -> str:
+        """Every operation of change.sh succeeds without a word."""
+        _raise(self._faults.get(host))
+        operations = [shlex.split(line)[1:] for line in script.splitlines() if line.startswith("attempt ")]
+        for words in operations:
+            self._note(host=host, module="shell", arguments={"words": words})
+        statuses = b"0\0\0" * len(operations)
+        return f"gpufleet<{base64.b64encode(statuses).decode()}>gpufleet"
+
     def receive(self, file: str) -> None:
         self._note(module="transfer", arguments={"content": Path(file).read_text()})
+
+    def _on_controller(self) -> InventedCluster:
+        """For a worker that runs kubectl and helm itself, and so as the user who started Ansible."""
+        self._cluster.witness = lambda argv: self._note(
+            host="localhost", module=argv[0], arguments={"argv": argv}, become=False
+        )
+        return self._cluster
 
     def _on_node(self, host: str, module: str, arguments: dict) -> dict:
         machine = self._machines.get(host)

@@ -10,7 +10,7 @@ from ansible.executor.playbook_executor import PlaybookExecutor
 from ansible.plugins.action import ActionBase
 
 FOLDER = Path(os.environ["INVENTED_FLEET"])
-play = PlaybookExecutor.run
+play, begin = PlaybookExecutor.run, ActionBase.run
 
 
 def play_on_invented_fleet(executor):
@@ -26,8 +26,17 @@ def play_on_invented_fleet(executor):
         become = action._connection.become is not None
         return json.loads(json.dumps(fleet.answer(host, module, arguments, action._task.check_mode, become)))
 
+    def execute_command(action, command, in_data=None, **_):
+        host = action._task.delegate_to or getattr(action, "invented_host", None)
+        return {"rc": 0, "stdout": fleet.shell(host, in_data.decode()) if in_data else "/invented\n", "stderr": ""}
+
+    def run(action, tmp=None, task_vars=None):
+        action.invented_host = (task_vars or {}).get("inventory_hostname")
+        return begin(action, tmp, task_vars)
+
+    ActionBase.run = run
     ActionBase._execute_module = execute_module
-    ActionBase._low_level_execute_command = lambda *_, **__: {"rc": 0, "stdout": "/invented\n", "stderr": ""}
+    ActionBase._low_level_execute_command = execute_command
     ActionBase._transfer_file = lambda _, source, destination: fleet.receive(source) or destination
     status = play(executor)
     (FOLDER / "run.json").write_text(json.dumps({"core": release.__version__, "stats": executor._tqm._stats.custom}))

@@ -6,21 +6,20 @@ PERMITTED = {"gpufleet_allow_reboot": True, "host_driver_persistence": False, "c
 
 
 def users_of(run, host="localhost") -> dict[str, bool]:
-    """Whether any call of each module went through sudo."""
-    calls = [call for call in run.calls if call.get("host") == host]
+    """Whether any call of each module or program went through sudo. With sudo, kubectl and helm are in a module."""
+    calls = [call for call in run.calls if call.get("host") == host and "become" in call]
     return {call["module"]: any(each["become"] for each in calls if each["module"] == call["module"]) for call in calls}
 
 
 def test_become_for_all_hosts_does_not_reach_helm_on_the_controller(play):
     run = play("handoff", ["gpu"], "--check", group_vars={"ansible_become": True})
-    on_controller = users_of(run)
-    assert {"private_kube_read", "private_helm_release"} <= on_controller.keys()
-    assert (any(on_controller.values()), users_of(run, "gpu")["nvidia_node_facts"]) == (False, True)
+    assert (users_of(run), users_of(run, "gpu")["nvidia_node_facts"]) == ({"kubectl": False, "helm": False}, True)
 
 
 def test_become_as_an_extra_variable_does_not_reach_a_drain(play):
     run = play("site", ["rebooting"], faults={"cluster": "patch"}, ansible_become=True, **PERMITTED)
-    assert users_of(run) == dict.fromkeys(("private_kube_survey", "private_kube_lease", "private_kube_node"), False)
+    assert users_of(run) == {"kubectl": False}
+    assert {"get", "create", "patch"} <= {each["argv"][1] for each in run.arguments_of("kubectl")}
 
 
 @pytest.mark.parametrize("place", [pytest.param("inventory", marks=pytest.mark.slow), "host_vars"])
@@ -31,4 +30,4 @@ def test_the_controller_may_ask_for_become_itself(play, tmp_path, place):
     else:
         (tmp_path / "host_vars").mkdir()
         (tmp_path / "host_vars/localhost.yml").write_text("ansible_become: true")
-    assert users_of(play("audit", hosts, gpufleet_hosts="gpu")) == {"private_kube_read": True}
+    assert users_of(play("audit", hosts, gpufleet_hosts="gpu")) == {"private_cluster": True}

@@ -3,6 +3,7 @@
 import json
 
 import pytest
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.paths import KNOWN_GPUS
 
 from tests.integration.text.cluster import TEXT
 
@@ -34,15 +35,19 @@ def test_site_keeps_text_in_loops_module_arguments_and_its_table(play):
     assert run.results["gpufleet_site"]["nodes"]["nopython"]["gpus"] == f"1 x {TEXT}"
 
 
-def test_a_refused_cordon_stays_text_through_every_rescue(play):
-    run = play("site", ["rebooting"], faults={"cluster": "patch"}, **PERMITTED, **QUIET)
-    assert TEXT in run.results["gpufleet_site"]["nodes"]["rebooting"]["error"]
-    assert run.arguments_of("private_kube_survey")[0]["hosts"]["rebooting"]["machine_id"] == TEXT
+@pytest.mark.parametrize(("kubectl_host", "route"), [("localhost", "kubectl"), ("bastion", "private_cluster")])
+def test_a_refused_cordon_stays_text_through_every_rescue(play, kubectl_host, route):
+    variables = {"gpufleet_kubectl_host": kubectl_host, **PERMITTED, **QUIET}
+    run = play("site", ["rebooting"], faults={"cluster": "patch"}, **variables)
+    assert f"denied the request: {TEXT}" in run.results["gpufleet_site"]["nodes"]["rebooting"]["error"]
+    assert {call["module"] for call in run.calls if call.get("host") == kubectl_host} == {route}
+    assert run.written(KNOWN_GPUS)[0]["machine_id"] == TEXT
 
 
 def test_the_login_banner_of_a_lost_kubectl_host_stays_text(play):
     hosts = ["rebooting1", "rebooting2"]
-    run = play("site", hosts, "--check", faults={"private_kube_survey": "unreachable"}, **PERMITTED, **QUIET)
+    variables = {"gpufleet_kubectl_host": "bastion", **PERMITTED, **QUIET}
+    run = play("site", hosts, "--check", faults={"bastion": "unreachable"}, **variables)
     assert f"Welcome to {TEXT}" in run.output
 
 

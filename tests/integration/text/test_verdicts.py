@@ -2,6 +2,8 @@
 
 import json
 
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.paths import KNOWN_GPUS
+
 from tests.integration.text.cluster import TEXT
 from tests.support.audit import checked, codes
 
@@ -19,7 +21,7 @@ def test_an_audit_without_its_cluster_fails(play):
 
 def test_site_records_the_gpus_and_verify_misses_the_last_one(play):
     run = play("site", ["gpu"], host_driver_persistence=False, container_toolkit_runtime="none")
-    (written,) = (json.loads(each["content"]) for each in run.arguments_of("transfer"))
+    (written,) = run.written(KNOWN_GPUS)
     assert written == {"version": 1, "machine_id": TEXT, "gpus": ["0000:17:00.0"]}
     run = play("verify", ["cardless"])
     (finding,) = run.results["gpufleet_verify"]["nodes"]["cardless"]["findings"]
