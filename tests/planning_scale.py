@@ -92,7 +92,7 @@ def live(size):
     fleet = LiveFleet()
     fleet.operator()
     for host in hosts(size):
-        node = fleet.join(host, max_unavailable=max(1, size // 10))
+        node = fleet.join(host, max_unavailable="10%")
         for app in ("nvidia-device-plugin-daemonset", "nvidia-operator-validator"):
             fleet.state.operands.append(Operand(node.name, f"gpu-operator/{app}-{host}", app, True, ""))
     return fleet

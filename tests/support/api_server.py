@@ -146,4 +146,5 @@ def _manifests(options):
 
 def _field(item, path):
     part, _, name = path.partition(".")
-    return item.get(part, {}).get(name) or "" if name else item.get(part)
+    value = item.get(part, {}).get(name) or "" if name else item.get(part)
+    return "true" if value is True else value

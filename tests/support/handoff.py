@@ -3,7 +3,7 @@
 import json
 from dataclasses import replace
 
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._cluster.helm import Release
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._cluster.helm import Release, ReleaseChange
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._cluster.snapshot import Cluster, Component, KubeNode
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._driver.details import Details, GpuDetails
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._node.facts import System
@@ -119,7 +119,7 @@ class Fleet:
         self.version, self.values = version, json.loads(json.dumps(values))
         before = self.installed_values or {}
         keys = sorted(key for key in {*before, *self.values} if before.get(key) != self.values.get(key))
-        return {"changed": self.values != self.installed_values, "diff": {"prepared": "..."}, "changed_keys": keys}
+        return ReleaseChange(self.values != self.installed_values, "...", keys)
 
     def chart_defaults(self, source, version):
         return known_defaults(version, self.chart_images)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import yaml
 
-_RUNNERS = ("run", "run_into", "_must", "run_when_unlocked")
+_RUNNERS = ("run", "run_into", "must_run", "run_when_unlocked")
 _WRAPPERS = ("capture", "within", "reply_with_output", "timeout", "env", "attempt")
 
 
@@ -47,7 +47,7 @@ def shell_functions(script: str) -> set[str]:
 
 def _command(call: ast.Call) -> ast.expr | None:
     receiver, _, name = ast.unparse(call.func).rpartition(".")
-    arguments = call.args[1:] if name in ("run_into", "run_when_unlocked") else call.args
+    arguments = call.args[1:] if name in ("run_into", "must_run", "run_when_unlocked") else call.args
     if not arguments:
         return None
     on_a_host = (

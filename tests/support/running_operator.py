@@ -96,4 +96,4 @@ class OperatedFleet(Fleet):
 
     def ensure_release(self, source, version, values, timeout, capabilities, add=False):
         reply = super().ensure_release(source, version, values, timeout, capabilities)
-        return {**reply, "changed": reply["changed"] or version != self.installed_version}
+        return replace(reply, changed=reply.changed or version != self.installed_version)

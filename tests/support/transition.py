@@ -6,6 +6,7 @@ from dataclasses import replace
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._cluster import marks
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._cluster.drain_check import Outlook
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._cluster.driver_source import DriverSetup, DriverSource
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._cluster.losses import DrainRules
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._cluster.package_probe import Answer
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._cluster.snapshot import Policy
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._cluster.trial_pods import Outcome
@@ -18,11 +19,13 @@ from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._settings.migratio
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._settings.node import MaintenanceSettings
 
 from .handoff import ADOPTED, Fleet
+from .rollout_plan import waves
 
 DEPLOY = marks.DEPLOY
 SERVED = {**ADOPTED, **{f"{DEPLOY}{name}": "true" for name in ("driver", "container-toolkit", "device-plugin")}}
 SOURCE = DriverSource("nvcr.io/nvidia", "driver", "595.91.07")
 BASELINE = Baseline([SavedPackage("nvidia-dkms-580", "580.95.05-1", True, False)], "580.95.05", False, True, None, None)
+RULES = DrainRules()
 TARGET = Target({"nvidia-dkms-580": "580.96.05-1"}, [], [], {})
 
 
@@ -47,7 +50,7 @@ class LiveFleet(Fleet):
         )
         node.allocatable["nvidia.com/gpu"] = 1
         plain = Candidate(
-            self.members[host], True, "packages", "6.8.0-45-generic", 1, None, False, {}, True, 1, {}, BASELINE
+            self.members[host], True, "packages", "6.8.0-45-generic", 1, None, False, {}, True, "1", RULES, BASELINE
         )
         self.candidates[host] = replace(plain, **facts)
         return node
@@ -58,10 +61,20 @@ class LiveFleet(Fleet):
     def planner(self, direction="migrate", **variables) -> Planner:
         stack, _, verify = read_handoff_settings({f"operator_handoff_{key}": value for key, value in variables.items()})
         wish = read_migration_settings({f"node_migration_{key}": value for key, value in variables.items()})
-        return Planner(Request(direction, self.candidates, stack, verify, wish, lambda *names: " ".join(names)), self)
+        request = Request(direction, self.candidates, stack, verify, wish, lambda *names: " ".join(names))
+        self._last_planner = Planner(request, self)
+        return self._last_planner
 
     def plan(self, direction="migrate", **variables):
         return self.planner(direction, **variables).plan_fleet(self)
+
+    def waves(self) -> list[list[str]]:
+        """Of the last plan."""
+        return waves(self._last_planner.lineup)
+
+    def rollout(self, direction="migrate", **variables) -> list[list[str]]:
+        self.plan(direction, **variables)
+        return self.waves()
 
     def preparation(self, **variables):
         planner = self.planner(**variables)

@@ -1,10 +1,12 @@
 """Which DaemonSets allocate GPUs. All are invented, in the shapes of their projects' manifests."""
 
+from unittest.mock import Mock
+
 import pytest
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._cluster import marks
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._cluster import marks, requests
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.findings import Refusal
-from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._clients.cluster import ClusterClient
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._handoff import cdi_hook, serving
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._rollout.context import Context
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._settings.node import read_settings
 
 from tests.support.api_objects import node, observe
@@ -247,11 +249,14 @@ def test_the_collections_own_daemon_set_is_no_bystander(machine):
     assert cdi_hook.is_deployed(observe(machine, [own]))
 
 
-def test_the_ignored_names_reach_the_read_as_typed():
-    asked = {}
-    settings = read_settings({"gpufleet_ignored_daemonsets": "y/theirs, y/other"}).gpufleet
-    ClusterClient(lambda _, arguments: asked.update(arguments) or {}, settings).read()
-    assert asked["ignored"] == ["y/theirs", "y/other"]
+def test_the_ignored_names_reach_the_read_as_typed(monkeypatch):
+    monkeypatch.setattr(requests, "observe_cluster", observe_cluster := Mock())
+    variables = {"gpufleet_ignored_daemonsets": "y/theirs, y/other"}
+    task = Mock(vars={"inventory_hostname": "a"}, variables=lambda _: variables, local_environment=dict)
+    looking = Context(task, Mock()).looking
+    for client in (looking, looking.around("node-a")):
+        client.cluster()
+    assert [call.args[1] for call in observe_cluster.call_args_list] == [["y/theirs", "y/other"]] * 2
     with pytest.raises(Refusal, match="each namespace/name"):
         read_settings({"gpufleet_ignored_daemonsets": ["theirs"]})
 

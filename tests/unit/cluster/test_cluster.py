@@ -9,21 +9,14 @@ from ansible_collections.gpufleet.nvidia.plugins.module_utils._cluster.cordon im
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._cluster.drain import drain, wait_until_ready
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._cluster.kubectl import Kubectl
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._cluster.nodes import summarise_node
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._cluster.survey import match_node, survey
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._cluster.survey import match_node
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.findings import Refusal
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.host import Completed
 
 from tests.support.machine import SERVER_QUESTION
+from tests.support.rollout_plan import checked, downtime, refusals
 
 RULES = losses.DrainRules(force=False, delete_emptydir_data=True)
-WISH = {
-    "boot_id": "b1",
-    "machine_id": "m",
-    "drain": True,
-    "may_skip": True,
-    "rules": {"delete_emptydir_data": True},
-    "mig_at_risk": {},
-}
 
 
 def node(name, boot_id, ready="True"):
@@ -69,24 +62,25 @@ def test_the_machine_id_matches_only_a_node_that_no_other_machine_is_running():
         matched([node("n1", "other")], "new")
 
 
-def test_the_plan_says_whose_data_goes_in_two_calls_for_any_fleet(machine):
+def test_the_plan_says_whose_data_goes_in_three_calls_for_any_fleet(machine):
     present = [
         pod("train", volumes=[{"emptyDir": {"medium": "Memory"}}]),
         pod("plugin", owner="DaemonSet"),
         pod("done", owner=None, phase="Succeeded"),
         pod("etcd", owner="Node", annotations={"kubernetes.io/config.mirror": "x"}),
     ]
-    hosts = {f"h{number}": {**WISH, "boot_id": f"b{number}"} for number in range(50)}
-    results = survey(cluster(machine, [node("n1", "b1")], present), hosts)["hosts"]
-    assert results["h1"]["lines"] == ["Evict pod ml/train; its emptyDir data is deleted"]
-    assert results["h2"]["findings"][0]["code"] == "node_not_matched"
-    assert [command[1] for command in machine.commands] == ["config", "get", "get"]
+    hosts = {f"h{number}": downtime(f"b{number}", rules=RULES) for number in range(50)}
+    cluster(machine, [node(f"n{number}", f"b{number}") for number in range(1, 50)], present)
+    found = checked(machine, **hosts)
+    assert found.lines["h1"] == ["Drain Node n1", "  Evict pod ml/train; its emptyDir data is deleted"]
+    assert refusals(found, "h0") == ["node_not_matched"]
+    assert [command[1] for command in machine.commands] == ["config", "get", "get", "get"]
 
 
 def test_kubectls_success_is_not_believed_while_a_pod_remains(machine):
     kubectl = cluster(machine, present=[pod("slow", deletionTimestamp="now")])
     with pytest.raises(Refusal, match=r"drain_blocked.*ml/slow is still terminating"):
-        drain(kubectl, "n1", RULES, 0.05, check_mode=False)
+        drain(kubectl, "n1", RULES, 0.05)
     assert ["kubectl", "drain"] in [argv[:2] for argv in machine.commands]
 
 
@@ -128,12 +122,13 @@ def test_which_budget_covers_a_pod(selector, covered):
 def test_only_the_operators_own_layout_comes_back_after_a_reboot(machine, layout, found):
     labelled = node("n1", "b1")
     labelled["metadata"]["labels"] = {"nvidia.com/mig.config": layout, "nvidia.com/gpu.deploy.mig-manager": "true"}
-    results = survey(cluster(machine, [labelled]), {"h": {**WISH, "mig_at_risk": {"3g.20gb": 2}}})["hosts"]
-    assert [finding["code"] for finding in results["h"]["findings"]] == found
+    cluster(machine, [labelled])
+    assert refusals(checked(machine, h=downtime("b1", mig_at_risk={"3g.20gb": 2})), "h") == found
 
 
 def test_a_missing_kubectl_is_one_clear_finding(machine):
-    assert "kubectl is not installed" in survey(Kubectl(machine, None, None), {"h": WISH})["hosts"]["h"]["msg"]
+    (finding,) = checked(machine, h=downtime("b1")).refused["h"]
+    assert "kubectl is not installed" in finding.message
 
 
 def cordoned(record, manager="gpufleet"):

@@ -1,7 +1,8 @@
 import pytest
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.findings import Refusal
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.host import Completed
-from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._migration.access import patiently
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._clients.kubectl_host import ClusterHasAnswered, retrying
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._clients.run_files import RunFiles
 
 from tests.support.api_objects import API_RESOURCES, API_VERSIONS, RESOURCES, cluster_policy, observe
 
@@ -19,12 +20,14 @@ INCOMPLETE = "error: unable to retrieve the complete list of server APIs: {0}: s
         (Completed(1, RESOURCES, INCOMPLETE.format("resource.k8s.io/v1beta1")), "resource.k8s.io"),
     ],
 )
-def test_a_failed_discovery_is_an_outage_and_not_a_cluster_without_a_policy(machine, answer, missing):
+def test_a_failed_discovery_is_an_outage_and_not_a_cluster_without_a_policy(machine, answer, missing, tmp_path):
     machine.answers[API_RESOURCES] = answer
-    with pytest.raises(Refusal, match=f"about {missing}") as refused:
-        observe(machine, [cluster_policy()])
-    said = []
-    patiently(lambda *_: {"failed": True, **refused.value.as_result()}, 0, said.append)("private_kube_read", {})
+    said, files = [], RunFiles(tmp_path / "run-files")
+    files.write(ClusterHasAnswered())
+    with pytest.raises(Refusal, match=f"about {missing}"):
+        retrying(lambda request, arguments: request(*arguments), files, 0, said.append)(
+            observe, (machine, [cluster_policy()])
+        )
     assert said[0].startswith("Waiting up to 0 s for the API server")
 
 

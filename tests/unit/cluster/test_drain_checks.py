@@ -7,10 +7,10 @@ from ansible_collections.gpufleet.nvidia.plugins.module_utils._cluster import ma
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._cluster.drain import drain
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._cluster.drain_check import Needs, outlooks
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._cluster.losses import DrainRules
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._cluster.survey import survey
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.findings import Refusal
 
 from tests.support.api_server import GPU, ApiServer, node, pod
+from tests.support.rollout_plan import checked, downtime, refusals
 
 RULES = DrainRules(force=False, delete_emptydir_data=True)
 MIGRATION, UPGRADE = Needs(["default"], operators_driver=True), Needs(["default"])
@@ -35,15 +35,8 @@ def found(server, needs=MIGRATION):
 
 
 def surveyed(server):
-    wish = {
-        "boot_id": "boot-a",
-        "machine_id": "",
-        "drain": True,
-        "mig_at_risk": {},
-        "may_skip": True,
-        "rules": RULES._asdict(),
-    }
-    return survey(server.kubectl, {"h": wish})["hosts"]["h"]
+    """As site checks it."""
+    return checked(server, h=downtime("boot-a", rules=RULES))
 
 
 def dns(on="a", **spec):
@@ -88,15 +81,15 @@ def test_a_migration_needs_another_place_for_dns(server, others, spec, stranded)
 @pytest.mark.parametrize("app", ["kube-dns", "gpu-operator", "cattle-cluster-agent", "konnectivity-agent"])
 def test_a_lone_node_may_be_upgraded_with_what_only_a_migration_needs(server, app):
     server.objects += [pod("it-1", "a", labels={"app": app}), pod("web-1", "a")]
-    assert (found(server), found(server, UPGRADE), surveyed(server)["findings"]) == (STRANDED, [], [])
+    assert (found(server), found(server, UPGRADE), refusals(surveyed(server), "h")) == (STRANDED, [], [])
 
 
 def test_no_drain_evicts_the_last_agent_that_kubectl_goes_through(server):
     server.address = RANCHER
     server.objects.append(pod("agent-1", "a", "cattle-system", {"app": "cattle-cluster-agent"}))
-    assert found(server, UPGRADE) == [finding["code"] for finding in surveyed(server)["findings"]] == STRANDED
+    assert found(server, UPGRADE) == refusals(surveyed(server), "h") == STRANDED
     server.objects.append(node("b"))
-    assert found(server, UPGRADE) == surveyed(server)["findings"] == []
+    assert found(server, UPGRADE) == refusals(surveyed(server), "h") == []
 
 
 def test_an_operator_that_is_yet_to_be_installed_needs_a_place_too(server):
@@ -169,6 +162,11 @@ def test_an_account_that_may_not_list_webhooks_is_warned_and_keeps_the_other_che
     assert found(server) == [*STRANDED, "webhooks_unchecked"]
 
 
+def test_a_drain_that_starts_no_pod_of_ours_needs_no_right_to_list_webhooks(server):
+    server.forbidden.add("validatingwebhookconfigurations")
+    assert surveyed(server).warnings == {"h": []}
+
+
 def budget(name="db", desired=2, selector=(), **metadata):
     return {
         "kind": "PodDisruptionBudget",
@@ -210,12 +208,12 @@ def test_a_gpu_pod_that_tolerates_the_cordon_is_named_in_both_plans(server):
     server.objects += [replica(1), replica(2, "cpu"), replica(3, tolerations=[{"key": GPU, "operator": "Exists"}])]
     (warning,) = look(server).warnings
     assert 'ml/infer-5d9-1 of Deployment ml/infer tolerates the cordon with {"operator": "Exists"}' in warning.message
-    assert surveyed(server)["lines"][3:] == [str(warning)]
+    assert surveyed(server).warnings["h"] == [warning]
 
 
 def test_a_migrations_taint_keeps_a_pod_away_that_tolerates_only_the_cordon(server):
     server.objects.append(replica(1, tolerations=[{"key": "node.kubernetes.io/unschedulable"}]))
-    assert (found(server), "[pod_tolerates_cordon]" in surveyed(server)["lines"][-1]) == ([], True)
+    assert (found(server), [each.code for each in surveyed(server).warnings["h"]]) == ([], ["pod_tolerates_cordon"])
 
 
 def replaces(server, delay=0, **kind):
@@ -240,22 +238,22 @@ def replaces(server, delay=0, **kind):
 def test_the_drain_stops_at_a_gpu_pods_first_return(server, delay, again):
     evicted = replaces(server, delay)
     with pytest.raises(Refusal, match=r'pod_returned\] Deployment ml/infer .*infer-5d9-1 .*"operator": "Exists"'):
-        drain(server.kubectl, "a", RULES, 600, check_mode=False, again=again)
+        drain(server.kubectl, "a", RULES, 600, again=again)
     assert len(evicted) == 1
 
 
 def test_the_drain_stops_for_a_pod_that_returns_past_the_scheduler(server):
     evicted = replaces(server, wants="cpu", tolerations=[])
     with pytest.raises(Refusal, match=r"pod_returned.*nodeName"):
-        drain(server.kubectl, "a", RULES, 600, check_mode=False)
+        drain(server.kubectl, "a", RULES, 600)
     assert len(evicted) == 2
 
 
 def test_a_pod_without_a_gpu_may_return_and_one_that_goes_elsewhere_is_no_fault(server):
     replaces(server, wants="cpu")
-    assert drain(server.kubectl, "a", RULES, 600, check_mode=False) == ["ml/infer-5d9-0"]
+    assert drain(server.kubectl, "a", RULES, 600) == ["ml/infer-5d9-0"]
     server.objects[1:], server.evicted = [replica(7)], lambda _: None
-    assert drain(server.kubectl, "a", RULES, 600, check_mode=False) == ["ml/infer-5d9-7"]
+    assert drain(server.kubectl, "a", RULES, 600) == ["ml/infer-5d9-7"]
 
 
 def test_the_gpus_of_pods_that_outlast_the_drain_are_counted(server):

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._cluster.field_conflicts import conflicts
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._cluster.helm import Helm
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._cluster.helm import Helm, WantedRelease
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._cluster.kubectl import Kubectl
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.findings import Refusal
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.host import Completed, Host
@@ -51,7 +51,7 @@ class Programs(Host):
 
 def preview(programs, *, add=False, **values):
     helm = Helm(programs, "gpu-operator", "gpu-operator", None, None)
-    return helm.ensure(["./chart"], "v26.7.0", json.dumps(values), 1, [], add=add, check_mode=True)
+    return helm.ensure(WantedRelease(["./chart"], "v26.7.0", json.dumps(values), 1, [], add), check_mode=True)
 
 
 @pytest.mark.parametrize(("add", "way_to_keep"), [(False, "operator_handoff_values"), (True, "your own values")])
@@ -68,12 +68,12 @@ def test_a_field_patched_by_hand_is_refused_in_the_preview_of_an_upgrade(add, wa
 
 @pytest.mark.parametrize("values", [{"mig": {"strategy": "mixed"}}, {"mig": None}, {}])
 def test_a_patched_field_that_the_chart_repeats_or_leaves_out_is_no_conflict(values):
-    assert preview(Programs(), driver={"enabled": True}, **values)["changed"]
+    assert preview(Programs(), driver={"enabled": True}, **values).changed
 
 
 @pytest.mark.parametrize("metadata", [{}, {"applyMethod": "csa"}])
 def test_without_server_side_apply_a_patched_field_is_no_conflict(metadata):
-    assert preview(Programs(metadata), mig={"strategy": "single"})["changed"]
+    assert preview(Programs(metadata), mig={"strategy": "single"}).changed
 
 
 @pytest.mark.parametrize(
@@ -118,13 +118,13 @@ def test_a_diff_shows_no_env_value_whatever_its_name_and_place():
                 lambda entries: {"source": f"https://blob.example/a?{entries[0]['value']}"},
             ]
         ):
-            diff = preview(Programs({}, installed={"driver": shape(old)}), driver=shape(new))["diff"]["prepared"]
+            diff = preview(Programs({}, installed={"driver": shape(old)}), driver=shape(new)).diff
             assert ("s3cret" in diff, "A hidden value changes: driver." in diff) == (False, True), diff
 
 
 def test_a_diff_shows_the_paths_of_the_runtime():
     entries = [{"name": "CONTAINERD_SOCKET", "value": "/run/k3s/containerd/containerd.sock"}]
-    assert entries[0]["value"] in preview(Programs({}), toolkit={"env": entries})["diff"]["prepared"]
+    assert entries[0]["value"] in preview(Programs({}), toolkit={"env": entries}).diff
 
 
 def test_helms_error_loses_any_env_value_and_stays_readable():
@@ -170,5 +170,5 @@ def test_kubectl_runs_without_the_users_preferences(program, monkeypatch):
 
 
 def test_the_preview_names_the_keys_that_change_without_their_values():
-    changed = preview(Programs({}), driver={"env": ["hunter2"]}, mig={"strategy": "mixed"})["changed_keys"]
+    changed = preview(Programs({}), driver={"env": ["hunter2"]}, mig={"strategy": "mixed"}).changed_keys
     assert changed == ["driver", "mig"]

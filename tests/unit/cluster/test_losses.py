@@ -1,17 +1,24 @@
 """What a drain does not destroy, on invented pods."""
 
+import json
 import random
 
 import pytest
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._cluster import losses
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._cluster.checkpoint import (
+    Checkpoint,
+    Drain,
+    pass_checkpoint,
+)
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._cluster.drain import drain
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._cluster.losses import DrainRules
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._cluster.maintenance import ensure
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._cluster.outlines import outlines_by_node
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._cluster.survey import survey
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.findings import Refusal
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.host import Completed
 
-from .test_cluster import WISH, cluster, node
+from tests.support.rollout_plan import checked, downtime
+
+from .test_cluster import cluster, node
 
 SAFE, KARPENTER = "cluster-autoscaler.kubernetes.io/safe-to-evict", "karpenter.sh/do-not-disrupt"
 DISK, MEMORY = {"name": "work", "emptyDir": {}}, {"name": "shm", "emptyDir": {"medium": "Memory"}}
@@ -91,37 +98,40 @@ def test_an_outline_is_judged_as_its_pod():
         assert verdict(outlines_by_node([whole])["n1"]) == verdict([whole])
 
 
-def surveyed(machine, present, may_skip=True):
-    nodes = [node(f"n{number}", f"b{number}") for number in (1, 2, 3)]
-    hosts = {f"h{number}": {**WISH, "boot_id": f"b{number}", "rules": {}, "may_skip": may_skip} for number in (1, 2, 3)}
-    return survey(cluster(machine, nodes, present), hosts)
+def surveyed(machine, present, request=None):
+    cluster(machine, [node(f"n{number}", f"b{number}") for number in (1, 2, 3)], present)
+    return checked(machine, **{f"h{number}": downtime(f"b{number}", request=request) for number in (1, 2, 3)})
 
 
 JOB = pod("train", owner="Job", gpu=True, restartPolicy="Never", volumes=[DISK])
 
 
 def test_a_node_with_a_job_is_skipped_whatever_else_is_on_it(machine):
-    result = surveyed(machine, [JOB, pod("bare", owner=None), pod("web", on="n2")])
-    assert (result["hosts"]["h1"]["skipped_for"], result["hosts"]["h1"]["findings"]) == (["ml/train"], [])
-    assert (result["hosts"]["h2"]["lines"], "failed" in result) == (["Evict pod ml/web"], False)
+    found = surveyed(machine, [JOB, pod("bare", owner=None), pod("web", on="n2")])
+    assert (found.skipped_for, found.refused) == ({"h1": ["ml/train"]}, {})
+    assert found.lines["h2"] == ["Drain Node n2", "  Evict pod ml/web"]
 
 
 def test_a_drain_that_may_not_be_skipped_is_refused_instead(machine):
-    result = surveyed(machine, [JOB, pod("web", on="n2")], may_skip=False)
-    [finding] = result["hosts"]["h1"]["findings"]
-    assert (finding["code"], finding["severity"], "failed" in result) == ("pod_must_finish", "error", False)
+    found = surveyed(machine, [JOB, pod("web", on="n2")], request="drained")
+    [finding] = found.refused["h1"]
+    assert (finding.code, finding.severity, list(found.refused)) == ("pod_must_finish", "error", ["h1"])
 
 
 def test_one_refusal_names_the_data_of_every_node(machine):
-    result = surveyed(machine, [pod("a", volumes=[DISK]), pod("b", volumes=[DISK], on="n3")])
-    assert (result["failed"], len(result["findings"])) == (True, 1)
-    assert "ml/a on Node n1; ml/b on Node n3" in result["msg"]
+    with pytest.raises(Refusal, match="ml/a on Node n1; ml/b on Node n3") as refused:
+        surveyed(machine, [pod("a", volumes=[DISK]), pod("b", volumes=[DISK], on="n3")])
+    assert len(refused.value.findings) == 1
 
 
 def test_a_job_that_lands_just_before_the_cordon_is_not_evicted(machine):
-    kubectl = cluster(machine, present=[JOB, pod("web")])
-    options = {"node": "n1", "state": "drained", "rules": {}, "may_skip": True, "timeout": 1}
-    assert ensure(kubectl, options, check_mode=False) == {"changed": False, "evicted": [], "skipped_for": ["ml/train"]}
+    kubectl, cordoned = (
+        cluster(machine, present=[JOB, pod("web")]),
+        {**node("n1", "b1"), "spec": {"unschedulable": True}},
+    )
+    machine.answers["kubectl get node n1 --show-managed-fields --output=json"] = Completed(0, json.dumps(cordoned))
+    passed = pass_checkpoint(kubectl, Checkpoint("n1", drain=Drain(DrainRules(), 1, may_skip=True)), None, None)
+    assert (passed.changed, passed.skipped_for) == (False, ["ml/train"])
     with pytest.raises(Refusal, match="pod_must_finish"):
-        drain(kubectl, "n1", DrainRules(), 1, check_mode=False)
+        drain(kubectl, "n1", DrainRules(), 1)
     assert "drain" not in [argv[1] for argv in machine.commands]

@@ -7,7 +7,7 @@ import pytest
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._cluster.drain_check import Outlook
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._cluster.trial_pods import Outcome
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.findings import Finding, Refusal
-from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._migration.drain_needs import in_batches
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._rollout.queue import Entry, Queue, batches
 
 from tests.support.api_server import GPU
 from tests.support.handoff import ADOPTED
@@ -37,8 +37,9 @@ def test_a_test_pod_that_would_be_denied_refuses_the_node_also_in_check_mode(fle
     ready_for(fleet, direction)
     fleet.dry_run_pods = answering("denied", "failed quota: compute")
     plan = fleet.planner(direction).plan_fleet(None)
-    assert (codes(plan), plan.batches, plan.moving) == (["pod_denied"], [], [])
-    assert plan.lines == [f"Refused: a: {plan.refused['a'][0]}"]
+    assert (codes(plan), fleet.waves(), plan.moving) == (["pod_denied"], [], [])
+    assert plan.lines == ["a: refused; the last task says why"]
+    assert "failed quota: compute" in plan.refused["a"][0].message
 
 
 @pytest.mark.parametrize("direction", DIRECTIONS)
@@ -46,22 +47,22 @@ def test_a_test_image_that_cannot_be_pulled_refuses_the_node(fleet, direction):
     ready_for(fleet, direction)
     fleet.missing_images = {SAMPLE}
     assert codes(fleet.plan(direction, registry="mirror.example")) == ["test_image_unavailable"]
-    assert fleet.plan(direction, registry="mirror.example", verify_image="mirror.example/mine:1").batches == [["a"]]
+    assert fleet.rollout(direction, registry="mirror.example", verify_image="mirror.example/mine:1") == [["a"]]
 
 
 def test_a_node_that_starts_no_pod_can_still_be_rolled_back(fleet):
     ready_for(fleet, "rollback")
     fleet.run_pods = answering("failed", "It is still Pending. Event: no runtime for nvidia.")
-    assert fleet.plan("rollback").batches == [["a"]]
+    assert fleet.rollout("rollback") == [["a"]]
     fleet.state.nodes[0], fleet.run_pods = replace(fleet.node("a"), ready=False), None
-    assert fleet.plan("rollback").batches == [["a"]]
+    assert fleet.rollout("rollback") == [["a"]]
 
 
 def test_a_node_that_is_already_out_of_service_goes_on(fleet):
     ready_for(fleet, "migrate")
     ModelNode(fleet, "a").run("migrate", ("swap", True))
     fleet.dry_run_pods = answering("denied")
-    assert fleet.plan().batches == [["a"]]
+    assert fleet.rollout() == [["a"]]
 
 
 def test_the_drains_warnings_are_the_plans(fleet):
@@ -84,12 +85,12 @@ def test_the_operator_to_be_installed_is_placed_with_the_users_values(fleet):
         fleet.plan(values={"operator": {"tolerations": ["system"]}})
 
 
-def test_a_batch_leaves_a_node_for_dns(fleet):
+def test_a_node_that_is_the_last_place_for_dns_waits_while_others_pass_it(fleet):
     fleet.operator()
     for host in "abcd":
-        fleet.join(host, max_unavailable=3)
+        fleet.join(host, max_unavailable="3")
     fleet.outlook = Outlook([], [], [], [], [["node-b", "node-c"]])
-    assert fleet.plan().batches == [["a"], ["b"], ["c", "d"]]
+    assert fleet.rollout() == [["a"], ["b", "d"], ["c"]]
 
 
 def test_batches_keep_order_and_size_and_never_hold_a_whole_group():
@@ -97,9 +98,10 @@ def test_batches_keep_order_and_size_and_never_hold_a_whole_group():
     for _ in range(300):
         hosts, size = list("abcdefgh")[: rng.randint(3, 8)], rng.randint(1, 5)
         groups = [rng.sample(hosts, rng.randint(2, 3)) for _ in range(rng.randrange(4))]
-        batches = list(in_batches({host: host for host in hosts}, size, groups))
-        assert [host for batch in batches for host in batch] == hosts
-        assert all(len(batch) <= size and not any(set(group) <= set(batch) for group in groups) for batch in batches)
+        parts = batches(Queue("site", [Entry(host, host) for host in hosts], size, refuges=groups), hosts)
+        found = [batch for part in parts.values() for batch in part]
+        assert [host for batch in found for host in batch] == hosts
+        assert all(len(batch) <= size and not any(set(group) <= set(batch) for group in groups) for batch in found)
 
 
 @pytest.mark.parametrize("direction", DIRECTIONS)
@@ -107,8 +109,8 @@ def test_a_daemon_set_that_leaves_the_test_pod_no_gpu_refuses_the_node(fleet, di
     ready_for(fleet, direction)
     fleet.node("a").allocatable[GPU] = 2
     fleet.outlook = Outlook([], [], [], kept_gpus={GPU: {"DaemonSet ml/burn": 1}})
-    assert fleet.plan(direction).batches == [["a"]]
+    assert fleet.rollout(direction) == [["a"]]
     fleet.outlook.kept_gpus[GPU]["DaemonSet ml/mine"] = 1
     plan = fleet.planner(direction).plan_fleet(None)
-    assert (codes(plan), plan.batches) == (["gpus_busy"], [])
-    assert "DaemonSet ml/burn, DaemonSet ml/mine" in plan.lines[0]
+    assert (codes(plan), fleet.waves()) == (["gpus_busy"], [])
+    assert "DaemonSet ml/burn, DaemonSet ml/mine" in plan.refused["a"][0].message

@@ -70,7 +70,7 @@ def test_a_node_with_a_job_is_skipped_and_nothing_is_prepared_for_it(fleet):
     fleet.join("a")
     fleet.outlook = Outlook([], [], [], awaited=["ml/train"], with_data=["ml/train"])
     plan = fleet.plan()
-    assert (plan.skipped_for, plan.refused, plan.batches, plan.moving) == ({"a": ["ml/train"]}, {}, [], [])
+    assert (plan.skipped_for, plan.refused, fleet.waves(), plan.moving) == ({"a": ["ml/train"]}, {}, [], [])
 
 
 def test_data_on_any_node_refuses_the_whole_run(fleet):

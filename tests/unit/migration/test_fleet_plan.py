@@ -37,20 +37,20 @@ def driver_pod(node, app="nvidia-driver-daemonset", ready=True):
     return Operand(node, f"gpu-operator/{app}-{node}", app, ready, "")
 
 
-def test_one_canary_then_batches_within_the_limit(served):
+def test_one_canary_then_several_nodes_within_the_limit(served):
     for host in "abcdef":
-        served.join(host, max_unavailable=2)
-    assert served.plan().batches == [["a"], ["b", "c"], ["d", "e"], ["f"]]
+        served.join(host, max_unavailable="2")
+    assert served.rollout() == [["a"], ["b", "c"], ["d", "e"], ["f"]]
 
 
 def test_nodes_that_a_dead_job_left_come_first_or_take_up_room(fleet):
     fleet.operator(driver=True, toolkit=True)
     for host in "abcd":
-        fleet.join(host, max_unavailable=2)
+        fleet.join(host, max_unavailable="2")
     ModelNode(fleet, "c").run("migrate", ("swap", True))
-    assert fleet.plan().batches == [["c"], ["a"], ["b", "d"]]
+    assert fleet.rollout() == [["c"], ["a"], ["b", "d"]]
     del fleet.candidates["c"]
-    assert fleet.plan().batches == [["a"], ["b"], ["d"]]
+    assert fleet.rollout() == [["a"], ["b"], ["d"]]
 
 
 def test_missing_permissions_are_one_refusal_for_the_run(served):
@@ -69,19 +69,19 @@ def test_a_node_that_cannot_pull_its_image_is_refused_and_the_others_go_on(serve
     served.missing_images = {"nvcr.io/nvidia/driver:595.91.07-debian13"}
     plan = served.plan()
     assert "[driver_image_unavailable]" in refusal(plan)
-    assert (plan.batches, plan.moving) == ([["b"]], ["b"])
+    assert (served.waves(), plan.moving) == ([["b"]], ["b"])
 
 
 def test_a_kernel_whose_headers_have_left_the_archive_is_refused(served):
     served.join("a", headers_offered=False)
     assert "[kernel_unserved]" in refusal(served.plan())
-    assert served.plan(image_has_headers=True).batches == [["a"]]
+    assert served.rollout(image_has_headers=True) == [["a"]]
 
 
 def test_secure_boot_needs_signed_modules_and_the_image_is_for_the_next_kernel(served):
     served.join("a", demands_signatures=True, next_kernel="6.8.0-50-generic")
     assert "[secure_boot_unsigned]" in refusal(served.plan())
-    assert served.plan(driver_precompiled=True, driver_version="580").batches == [["a"]]
+    assert served.rollout(driver_precompiled=True, driver_version="580") == [["a"]]
     assert served.pulled == ["nvcr.io/nvidia/driver:580-6.8.0-50-generic-ubuntu24.04"]
 
 
@@ -116,7 +116,7 @@ def test_an_upgrade_elsewhere_stops_a_migration_but_not_a_rollback(fleet):
     fleet.join("b")
     unseen(fleet, "c", {**SERVED, "nvidia.com/gpu-driver-upgrade-state": "upgrade-required"})
     assert "node-c is upgrade-required" in refusal(fleet.plan(), "b")
-    assert fleet.plan("rollback").batches == [["a"]]
+    assert fleet.rollout("rollback") == [["a"]]
 
 
 def test_a_host_without_its_node_and_a_node_under_dra_are_refused(served):
@@ -247,13 +247,17 @@ def test_handoff_waits_for_an_unfinished_migration(fleet):
 
 def test_a_node_that_is_drained_for_repair_leaves_less_room(served):
     for host in "abc":
-        served.join(host, max_unavailable=2)
+        served.join(host, max_unavailable="2")
     served.state.nodes.append(
         replace(
-            served.node("a"), name="parked", boot_id="", cordoned=True, annotations={"gpufleet.nvidia/cordon": "{}"}
+            served.node("a"),
+            name="parked",
+            boot_id="",
+            cordoned=True,
+            annotations={"gpufleet.nvidia/cordon": '{"version": 1, "purpose": "requested"}'},
         )
     )
-    assert served.plan().batches == [["a"], ["b"], ["c"]]
+    assert served.rollout() == [["a"], ["b"], ["c"]]
 
 
 def test_a_pre_installed_label_is_reset_on_the_way_out_and_comes_back(fleet):
@@ -286,11 +290,11 @@ def test_gpudirect_and_a_default_runtime_are_not_lost_in_silence(fleet):
     fleet.join("b", baseline=replace(BASELINE, handler_is_default=True))
     assert "driver.rdma.enabled" in refusal(fleet.plan())
     plan = fleet.plan(values={"driver": {"rdma": {"enabled": True}}})
-    assert (plan.batches, "25.10" in refusal(plan, "b")) == ([["a"]], True)
+    assert (fleet.waves(), "25.10" in refusal(plan, "b")) == ([["a"]], True)
 
 
 def test_the_standalone_plugins_sharing_must_be_carried_over(fleet):
     fleet.runs("device_plugin", "plugin", "nvdp")
     fleet.join("a", labels=ADOPTED).allocatable["nvidia.com/gpu"] = 4
     assert "[feature_lost]" in refusal(fleet.plan())
-    assert fleet.plan(values={"devicePlugin": {"config": {"name": "mine", "default": "any"}}}).batches == [["a"]]
+    assert fleet.rollout(values={"devicePlugin": {"config": {"name": "mine", "default": "any"}}}) == [["a"]]

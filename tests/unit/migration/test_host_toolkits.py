@@ -102,7 +102,7 @@ def test_a_read_only_usr_local_needs_another_directory(fleet):
     fleet.join("b", selected=False, member={"read_only_usr_local": True})
     with pytest.raises(Refusal, match=r"b has a read-only /usr/local.*toolkit.installDir"):
         fleet.plan()
-    assert fleet.plan(values={"toolkit": {"installDir": "/opt/nvidia"}}).batches == [["a"]]
+    assert fleet.rollout(values={"toolkit": {"installDir": "/opt/nvidia"}}) == [["a"]]
 
 
 def test_the_values_wait_for_every_ready_node_with_its_own_toolkit(fleet):

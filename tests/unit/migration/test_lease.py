@@ -3,19 +3,25 @@ import subprocess
 import sys
 
 import pytest
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._cluster.lease import RELEASE, Claim, Wish, obstacles
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._cluster.lease import (
+    RELEASE,
+    Answer,
+    Slot,
+    Wish,
+    obstacles,
+)
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.findings import Refusal
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._clients.job import has_ended, this_job
 
-LIVE, EXPIRED = Claim("other", 0, 200), Claim("other", 0, 50)
+LIVE, EXPIRED = Slot("other", 0, 200), Slot("other", 0, 50)
 
 
-def waits_for(claims, out, names, limit=1):
-    return sorted(obstacles(claims, out, Wish("mine", names, 60, limit), now=100))
+def waits_for(slots, out, names, limit=1):
+    return sorted(obstacles(slots, out, Wish("mine", names, 60, limit), now=100, etcd={}).in_the_way)
 
 
 @pytest.mark.parametrize(
-    ("claims", "out", "names", "limit", "expected"),
+    ("slots", "out", "names", "limit", "expected"),
     [
         ({}, [], ["a"], 1, []),
         ({"b": LIVE}, [], ["a"], 1, ["b"]),
@@ -29,14 +35,19 @@ def waits_for(claims, out, names, limit=1):
         ({RELEASE: LIVE}, [], [RELEASE], 1, [RELEASE]),
     ],
 )
-def test_a_job_waits_only_for_live_claims_that_are_in_its_way(claims, out, names, limit, expected):
-    assert waits_for(claims, out, names, limit) == expected
+def test_a_job_waits_only_for_live_slots_that_are_in_its_way(slots, out, names, limit, expected):
+    assert waits_for(slots, out, names, limit) == expected
 
 
-@pytest.mark.parametrize("claims", [{}, {"b": EXPIRED}, {"b": Claim("mine", 0, 200)}])
-def test_a_node_that_nobody_is_bringing_back_counts_and_is_not_waited_for(claims):
+@pytest.mark.parametrize("slots", [{}, {"b": EXPIRED}])
+def test_a_node_that_nobody_is_bringing_back_counts_and_is_not_waited_for(slots):
     with pytest.raises(Refusal, match=r"too_many_unavailable.* b is still out"):
-        waits_for(claims, ["b"], ["a"])
+        waits_for(slots, ["b"], ["a"])
+
+
+def test_a_job_whose_own_slots_fill_the_limit_waits_for_them():
+    slots = {"b": Slot("mine", 0, 200)}
+    assert obstacles(slots, ["b"], Wish("mine", ["a"], 60), 100, {}) == Answer(slots, is_full=True)
 
 
 def test_only_a_job_of_this_controller_is_known_to_have_ended():

@@ -13,7 +13,7 @@ def test_a_migration_starts_under_the_next_patch(fleet, asked):
     fleet.operator(version="v26.7.3")
     fleet.join("a")
     plan = fleet.plan(chart_version=asked)
-    assert (plan.batches, fleet.version) == ([["a"]], "v26.7.3")
+    assert (fleet.waves(), fleet.version) == ([["a"]], "v26.7.3")
     assert "chart_version_unlisted" in [each.code for each in plan.warnings]
 
 
@@ -25,4 +25,4 @@ def test_a_purged_node_resumes_under_any_newer_chart_if_no_values_change(fleet, 
     for app in ("nvidia-driver-daemonset", "nvidia-container-toolkit-daemonset"):
         fleet.state.operands.append(Operand("node-migrated", f"gpu-operator/{app}-x", app, True, ""))
     fleet.release_found = replace(fleet.release_found, version=version)
-    assert fleet.plan(chart_version="26.7.0").batches == [["a"]]
+    assert fleet.rollout(chart_version="26.7.0") == [["a"]]

@@ -38,17 +38,13 @@ class OneNode:
         return []
 
     def attempt(self, *arguments):
-        patch = json.loads(arguments[-1])
+        patch = json.loads(arguments[-1].removeprefix("--patch="))
         for part in ("labels", "annotations"):
             merged = {**getattr(self, part), **patch["metadata"].get(part, {})}
             setattr(self, part, {key: value for key, value in merged.items() if value is not None})
         if "unschedulable" in patch.get("spec", {}):
             self.setters = (self.setters or {"gpufleet"}) if patch["spec"]["unschedulable"] else set()
         return Completed(0)
-
-    def run(self, verb, _kind, _name, change):
-        assert verb == "annotate"
-        del self.annotations[change.removesuffix("-")]
 
     def send(self, objects, verb, *_):
         if verb == "apply":
@@ -59,8 +55,7 @@ class OneNode:
 @pytest.fixture
 def walk(fleet, monkeypatch):
     """Pass the checkpoints of a run that was planned while the Node was as it is now."""
-    monkeypatch.setattr(cluster_side.lease, "renew", lambda *_: None)
-    monkeypatch.setattr(cluster_side, "_clear", lambda *_: 0)
+    monkeypatch.setattr(cluster_side, "_settle_pods", lambda *_: False)
     fleet.operator(driver=True, toolkit=True)
     fleet.join("a")
     model = ModelNode(fleet, "a")
@@ -71,8 +66,7 @@ def walk(fleet, monkeypatch):
         journey = fleet.plan(direction).journeys["a"]
         journey = replace(journey, record=replace(journey.record, cordoned=bool(api.setters)))
         for step in steps:
-            options = checkpoint(journey, step, MaintenanceSettings(), 0)
-            cluster_side.pass_checkpoint(api, {**options, "job": "job", "max_unavailable": 1})
+            cluster_side.pass_checkpoint(api, checkpoint(journey, step, MaintenanceSettings()), None, None)
 
     return walk
 

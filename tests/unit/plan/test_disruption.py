@@ -1,19 +1,23 @@
 import json
 from dataclasses import replace
+from unittest.mock import Mock
 
 import pytest
+from ansible_collections.gpufleet.nvidia.plugins.action import private_plan, private_report
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.paths import IN_MAINTENANCE
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._node.facts import observe_node
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._clients.rerun import rerun_command
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._clients.run_files import RunFiles
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._node_plan import absence
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._node_plan.gate import Stage
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._node_plan.node import Progress, Run
-from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._reports.tables import fleet_table
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._reports.outcome import Outcome
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._rollout.queue import batches
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._settings.node import VARIABLES
-from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._turns import turns
 
 from tests.support.handoff import details
 from tests.support.planning import DRIVER, RUNC, TOOLKIT, codes, plan, refusal, steps, with_handler
+from tests.support.rollout_plan import checked, downtime, queued
 
 REBOOT, RESTART = {"gpufleet_allow_reboot": True}, {"gpufleet_allow_restart": "yes"}
 
@@ -139,12 +143,11 @@ def test_pods_under_a_kubelet_that_is_down_still_need_the_permission(converged):
     assert codes(plan(converged, TOOLKIT, configured=with_handler(), loaded=RUNC)) == ["restart_pending"]
 
 
-def test_turns_keep_the_strictest_limit_and_put_stranded_nodes_first():
-    def waiting(limit, unfinished=False):
-        return {"needs_turn": True, "turn": {"max_unavailable": limit, "unfinished": unfinished}}
-
-    plans = {"a": waiting(3), "b": waiting(2), "idle": {"needs_turn": False}, "c": waiting(3), "d": waiting(3, True)}
-    assert turns(plans) == [["d"], ["a", "b"], ["c"]]
+def test_batches_keep_the_strictest_limit_and_put_stranded_nodes_and_a_canary_first():
+    limits = {"a": "3", "b": "2", "c": "3", "d": "3", "e": "3"}
+    hosts = {host: downtime("", in_cluster=False, limit=at, unfinished=host == "d") for host, at in limits.items()}
+    found = batches(queued(checked(None, **hosts).lineup), ["idle", *hosts])
+    assert found == {"unfinished": [["d"]], "canary": [["a"]], "others": [["b", "c"], ["e"]]}
 
 
 def test_the_command_repeats_the_run_but_no_foreign_variable():
@@ -164,15 +167,25 @@ def test_the_command_repeats_neither_values_nor_the_breaking_of_a_lock(name):
     assert command == "ansible-playbook gpufleet.nvidia.site  # and your other options"
 
 
-def test_the_table_has_a_row_for_failed_and_unreachable_hosts():
+def test_the_table_has_a_row_for_failed_and_unreachable_hosts(tmp_path, monkeypatch):
+    files = RunFiles(tmp_path / "run-files")
+    for action in (private_plan, private_report):
+        monkeypatch.setattr(action, "RunFiles", lambda: files)
     summary = {"gpus": "8 x H100", "driver": "580.1 open", "owner": "packages", "pending": "gpu_lost"}
-    plans = {"a": {"summary": {**summary, "pending": "-"}}, "b": {"summary": summary}, "c": {"unreachable": True}}
-    assert fleet_table(plans, ["a"], {}) == [
-        "NODE  GPUS      DRIVER      OWNER     PENDING",
-        "a     8 x H100  580.1 open  packages  -",
-        "b     8 x H100  580.1 open  packages  FAILED: gpu_lost",
-        "c     ?         ?           ?         UNREACHABLE",
+    files.write(Outcome(columns={**summary, "pending": "-"}), "a")
+    files.write(Outcome(columns=summary), "b")
+    play = {"ansible_play_hosts_all": ["a", "b", "c"], "ansible_play_hosts": ["a", "b"]}
+    for host, result in {"b": {"failed": True, "msg": "Gone."}, "c": {"unreachable": True, "msg": "No route."}}.items():
+        private_plan._for_later_plays(Mock(vars={**play, "inventory_hostname": host}), result)
+    task = Mock(vars=play, args={"playbook": "site"})
+    nodes = private_report._work(task)["ansible_stats"]["data"]["gpufleet_site"]["nodes"]
+    assert task.say.call_args.args[0].splitlines() == [
+        "NODE  GPUS      DRIVER      OWNER     PENDING           OUTCOME",
+        "a     8 x H100  580.1 open  packages  -                 -",
+        "b     8 x H100  580.1 open  packages  FAILED: gpu_lost  FAILED",
+        "c     ?         ?           ?         FAILED            UNREACHABLE",
     ]
+    assert [each["error"] for each in nodes.values()] == [None, "Gone.", "No route."]
 
 
 @pytest.mark.parametrize(

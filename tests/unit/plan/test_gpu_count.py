@@ -2,13 +2,15 @@
 
 import json
 from dataclasses import replace
+from unittest.mock import Mock
 
 import pytest
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.findings import Refusal
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.paths import KNOWN_GPUS
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._node.facts import observe_node
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._node_plan.builder import Draft
-from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._node_plan.node import Progress, Run, plan_node
-from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._node_plan.result import as_result
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._node_plan.node import Progress
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._operations.site_plan import _act_on
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._settings.node import read_settings
 
 from tests.support.planning import DRIVER
@@ -21,10 +23,17 @@ def site(archive, roles=DRIVER, **variables):
     archive.machine.write("/etc/machine-id", "this")
     node = observe_node(archive.machine, 30)
     draft = Draft(replace(node, system=replace(node.system, as_root=True)), read_settings(variables), archive)
-    result = as_result(draft, plan_node(draft, Progress(roles), Run(str)))
-    if record := result["gpu_record"]:
-        archive.machine.write(record["path"], json.dumps(record["content"]))
-    return result.get("msg", ""), record and record["content"]["gpus"]
+    task = Mock(vars={"inventory_hostname": "a"}, rerun=lambda *_: str)
+    try:
+        result = _act_on(task, Mock(), draft, "site", Progress(roles))
+    except Refusal as refusal:
+        return str(refusal), None
+    for change in result["gpu_record"]:
+        ((verb, path, text),) = (each["words"] for each in change["operations"])
+        assert verb == "write"
+        archive.machine.write(path, text)
+        return "", json.loads(text)["gpus"]
+    return "", None
 
 
 def had(archive, gpus, machine_id="this"):

@@ -32,7 +32,7 @@ def test_a_branch_may_be_a_number_or_text(typed):
     [
         ("gpufleet_allow_reboot", "maybe", "true or false"),
         ("gpufleet_max_unavailable", 0, "1 or more"),
-        ("gpufleet_max_unavailable", "10%", "whole number"),
+        ("gpufleet_max_unavailable", "110%", "whole number"),
         ("gpufleet_driver_owner", "nvidia", "host, operator, sysext"),
         ("host_driver_branch", "580.82.07", "three digits"),
         ("host_driver_packages", ["--purge"], "name or name=version"),

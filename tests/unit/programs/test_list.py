@@ -22,15 +22,17 @@ COMPUTED = {
     "zypper.py {argv}": "zypper",
     "k0s.py {unit.argv[0] if unit else 'k0s'}": "k0s",
     "restart.py {*ctr}": "ctr k0s",
-    "store.py {*query}": "dpkg-query",
-    "transaction.py {argv}": "apt-get",
-    "transaction.py {configure}": "dpkg",
-    "work.py {argv}": "",
+    "backend.py {*query}": "dpkg-query",
+    "backend.py {argv}": "dpkg dkms",
+    "change.py {argv}": "apt-get",
+    "cdi_specs.py {argv}": "nvidia-ctk",
+    "cdi_specs.py {creating}": "modprobe nvidia-ctk",
     "commands.py {argv}": "",
     "private_command.py {argv}": "",
-    "work.py {initramfs}": INITRAMFS,
+    "packages.py {initramfs}": INITRAMFS,
     "toolkit.py {*words}": "systemd-sysupdate",
     "apply.yml {{ __host_driver_steps.initramfs }}": INITRAMFS,
+    "apply.yml {{ __host_driver_steps.bridge }}": "modprobe",
 }
 # The probe's interpreter, and the way into the operator's driver.
 WRAPPERS = {"bash", "chroot"}

@@ -41,7 +41,7 @@ def test_no_documented_name_is_gone():
     playbooks = {file.stem: file.read_text() for file in ROOT.glob("playbooks/*.yml")}
     today = {
         "playbooks": list(playbooks),
-        "shared_variables": [*VARIABLES, *re.findall(r"\bgpufleet_hosts\b", playbooks["site"])],
+        "shared_variables": [*VARIABLES, *re.findall(r"\bgpufleet_hosts\b", playbooks["private_nodes"])],
         "roles": options_of_roles(),
         "modules": options_of_modules(),
         "codes": [code.name for code in catalogue()],

@@ -17,11 +17,14 @@ from ansible_collections.gpufleet.nvidia.plugins.module_utils._cluster import co
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._common import paths
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.host import Completed
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._node.facts import observe_node
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._packages.apt import debs
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._packages.rpm import saved as rpms
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._runtimes.snapshot import read_snapshot
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._swap import debs, rpms, settings, work
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._swap import packages, services, settings
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._handoff import node_change
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._migration.record import record_of_host, record_of_node
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._node_plan import absence
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._reports.outcome import Outcome
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._reports.results import results_of
 
 from tests.support.handoff import Fleet
@@ -77,7 +80,7 @@ def test_the_claims_in_the_lease(monkeypatch):
     metadata = json.loads(text_of("lease.json"))["metadata"]
     stored = json.loads(metadata["annotations"]["gpufleet.nvidia/claims"])["claims"]
     monkeypatch.setattr(time, "time", lambda: stored["node-a"]["made"])
-    claims = lease._read(metadata)
+    claims = lease._read(metadata).slots
     assert (metadata["namespace"], metadata["name"]) == (lease.NAMESPACE, lease.NAME)
     assert set(claims) == {"node-a", lease.RELEASE}
     assert holds_all_of(stored, {name: asdict(claim) for name, claim in claims.items()})
@@ -121,12 +124,12 @@ def test_the_same_containerd_config_still_has_the_stored_digest(host):
 
 
 def test_the_services_that_a_migration_stopped(host):
-    assert work.Swap(None, host)._stopped() == ["invented-monitor"]
+    assert services._stopped(host) == ["invented-monitor"]
 
 
 def test_the_packages_for_a_rollback_are_found(host):
-    assert host.exists(debs.file_of(work._OLD, "libcuda1:amd64", "1:550.163.01-2"))
-    assert host.exists(rpms._file_of(work._OLD, "nvidia-driver-libs:i686", "550.163.01-1.el9"))
+    assert host.exists(debs.file_of(packages._OLD, "libcuda1:amd64", "1:550.163.01-2"))
+    assert host.exists(rpms.file_of(packages._OLD, "nvidia-driver-libs:i686", "550.163.01-1.el9"))
 
 
 def test_a_stored_extension_image_is_found(host):
@@ -146,7 +149,6 @@ def test_the_markers_of_a_reboot_are_seen(host):
 @pytest.mark.parametrize(("playbook", "stored"), json.loads(text_of("results.json")).items())
 def test_results_keep_the_keys_that_users_programs_read(playbook, stored):
     summary = dict.fromkeys(("gpus", "driver", "owner", "pending"), "invented")
-    variables = {"__node_converge_plan": {"summary": summary, "has_steps": False}}
-    results = results_of(playbook, {"a": variables}, set())
+    results = results_of(playbook, {"a": Outcome(columns=summary)})
     assert results["schema_version"] == stored["schema_version"]
     assert set(stored["nodes"]["a"]) <= set(results["nodes"]["a"])

@@ -50,7 +50,7 @@ def test_every_action_does_all_its_work_in_a_task(name, monkeypatch):
     monkeypatch.setattr(ActionBase, "run", lambda *_: {})
     monkeypatch.setattr(Task, "run", lambda *_: {"through": "Task"})
     action = object.__new__(plugin("action", name).ActionModule)
-    action._task = Mock()
+    action._task = Mock(args={})
     assert action.run(None, {}) == {"through": "Task"}
 
 
@@ -84,7 +84,7 @@ def test_no_rescue_names_the_failed_result_itself():
 
 def test_a_host_that_is_rescued_for_anothers_failure_has_a_message_too():
     failure = untrusted.failure_of("gpu2", Mock(**{"raw_get.return_value": {}}))
-    assert failure == {"msg": "A task failed.", "skipped_for": [], "stdout": "", "stderr": ""}
+    assert failure == {"msg": "A task failed.", "findings": [], "stdout": "", "stderr": ""}
 
 
 def test_a_result_that_other_hosts_read_comes_from_an_action():

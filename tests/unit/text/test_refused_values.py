@@ -67,7 +67,7 @@ def test_a_kubeconfigs_content_in_place_of_its_path_never_reaches_kubectl(conten
     ("name", "value", "shown"),
     [
         ("gpufleet_allow_reboot", "maybe", "'maybe'"),
-        ("gpufleet_max_unavailable", "10%", "'10%'"),
+        ("gpufleet_max_unavailable", "110%", "'110%'"),
         ("operator_handoff_sharing", "timeslicing", "'timeslicing'"),
         ("host_driver_branch", "580.82.07", "'580.82.07'"),
         ("container_toolkit_version", 1.2, "1.2"),
