@@ -5,6 +5,7 @@ It is written on the host before the drain, so that a later run can finish what 
 
 from __future__ import annotations
 
+import json
 from dataclasses import replace
 from typing import Any
 
@@ -21,15 +22,19 @@ FORMAT_VERSION = 1
 
 def stored_record(node: Node) -> dict[str, Any] | None:
     text = node.files.get(IN_MAINTENANCE)
-    return None if text is None else read_record(text, FORMAT_VERSION, ("boot_id", "gpus", "cut_off"), IN_MAINTENANCE)
+    if text is None:
+        return None
+    record = read_record(text, FORMAT_VERSION, ("boot_id", "gpus", "cut_off"), IN_MAINTENANCE)
+    # Release 1.0 did not note the node's health.
+    return {**record, "was_healthy": json.loads(text).get("was_healthy") is True}
 
 
 def next_record(node: Node, *, will_reload: bool) -> dict[str, Any]:
     """An earlier run's record is carried on, since it knows the node as it was."""
     exposed = [container.pod for container in node.exposed_containers if container.pod and will_reload]
-    gpus = (stored_record(node) or {}).get("gpus", node.pci.cards)
+    earlier = {"gpus": node.pci.cards, **(stored_record(node) or {})}
     cut_off = sorted({*cut_off_pods(node), *exposed})
-    return {"version": FORMAT_VERSION, "boot_id": node.system.boot_id, "gpus": gpus, "cut_off": cut_off}
+    return {**earlier, "version": FORMAT_VERSION, "boot_id": node.system.boot_id, "cut_off": cut_off}
 
 
 def cut_off_pods(node: Node) -> list[str]:

@@ -33,8 +33,9 @@ from .._node_plan.toolkit_switches import set_switch
 from .._reports.outcome import Outcome, RunFindings, skipped
 from .._rollout.context import Context, Step
 from .._rollout.lineup import Checked, check_downtimes
+from .._rollout.operation import Route
 from .._rollout.preflight import check_hooks, queue_up, warn_of_forks
-from .._rollout.queue import batches
+from .._rollout.queue import Entry, batches
 from .._rollout.slots import Slots
 from .maintenance import Maintained, Maintenance
 from .members import Observed, look, members_of, observe
@@ -63,6 +64,14 @@ class Handoff(Maintenance):
 
     def downtime(self, context: Context, draft: Draft) -> Downtime:
         return downtime_of(draft, [], drains=_turn(context).drain)
+
+    def route(self, context: Context, entry: Entry) -> Route:
+        route = super().route(context, entry)
+        if WORKLOAD in _turn(context).change["labels"]:
+            # The node is meant to become another, and the change waits until it is.
+            with context.files.update(Maintained, context.host) as state:
+                state.was_healthy = False
+        return route
 
     def checkpoint(self, context: Context, node: str, step: str) -> Checkpoint:
         """A drain passes DaemonSets by, and their pods would keep the old plugin's answer."""
@@ -102,10 +111,6 @@ def _change_node(context: Context) -> Result:
         cluster.pass_checkpoint(Checkpoint(turn.node, restart_pods=turn.restart))
     cluster.patch_nodes({turn.node: NodePatch(**turn.change)})
     _patient(context, turn.node).for_turn(turn)
-    if WORKLOAD in turn.change["labels"]:
-        # The node is meant to be another now, and the wait has shown that it is.
-        with context.files.update(Maintained, context.host) as state:
-            state.was_healthy = False
     return {"changed": True}
 
 

@@ -142,7 +142,8 @@ class Maintenance:
         return Left(is_out=not progress.at_end and progress.step not in (*_BEFORE_THE_CHANGE, "settle"))
 
     def save(self, context: Context) -> Result:
-        perform(context.task.shell, [operation("write", IN_MAINTENANCE, json.dumps(_downtime(context).record))])
+        record = {**_downtime(context).record, "was_healthy": context.files.read(Maintained, context.host).was_healthy}
+        perform(context.task.shell, [operation("write", IN_MAINTENANCE, json.dumps(record))])
         return {"changed": True}
 
     def settle(self, context: Context) -> Result:
@@ -183,8 +184,10 @@ def _check_node(context: Context, node: str, state: Maintained) -> list[str]:
     # A fault that it had before is not this run's. Without another Node, its pods may need those that it evicts.
     is_judged = not (downtime.request or downtime.loses_driver or context.files.read(Queue).is_single_node)
     has_gpus = state.member is not None and state.member.runs_containers
-    state.was_healthy = (
-        is_judged and has_gpus and _fault(context, state.member, context.looking.around(node).cluster()) is None
+    # For a node that an earlier run has left, "before" is before that run.
+    state.was_healthy = (is_judged and has_gpus) and (
+        bool(downtime.record.get("was_healthy"))
+        or _fault(context, state.member, context.looking.around(node).cluster()) is None
     )
     return []
 
