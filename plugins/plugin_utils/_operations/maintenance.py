@@ -57,6 +57,8 @@ class Maintained:
     downtime: Downtime | None = None
     member: Member | None = None
     was_healthy: bool = False
+    # Whether a drain is requested of a Node that already has our cordon.
+    was_out: bool = False
     daemon_sets: list[str] = field(default_factory=list)
 
 
@@ -97,6 +99,9 @@ class Maintenance:
                 return Route(reason="its work is done")
             if entry.node and downtime.request != "in_service" and (pods := _check_node(context, entry.node, state)):
                 return Route(skipped_for=pods)
+            if entry.node and downtime.request == "drained":
+                nodes = context.looking.around(entry.node).cluster().nodes
+                state.was_out = any(each.cordoned and cordon.ANNOTATION in each.annotations for each in nodes)
         if downtime.request:
             steps = ["cordon", "before_drain", "drain"] if downtime.drains else ["verify", *_RETURN]
         else:
@@ -108,6 +113,8 @@ class Maintenance:
         """Until the change, nothing has happened to the node but its drain."""
         downtime, progress = _downtime(context), context.files.read(NodeProgress, context.host)
         if downtime.unfinished or not downtime.drains or progress.step not in _BEFORE_THE_CHANGE:
+            return Route()
+        if context.files.read(Maintained, context.host).was_out:
             return Route()
         return Route(_RETURN, self.name, is_undo=True)
 
