@@ -32,7 +32,7 @@ class Engine:
         self._entry = self._queue.entry(self._host)
 
     def wait_for_slot(self, batch: Sequence[str]) -> Result:
-        self._files.write(NodeProgress(), self._host)
+        self._files.write(NodeProgress(in_batch=bool(batch)), self._host)
         obstacle = Admission(self._context, self._operation, batch).wait()
         with self._files.update(NodeProgress, self._host) as progress:
             progress.started = None if obstacle else time.time()
@@ -185,7 +185,7 @@ class Engine:
                 entry = queue.entry(self._host)
                 if queue.failures > queue.max_failures:
                     return False
-                if may_go_on(queue, entry):
+                if self._progress.in_batch or may_go_on(queue, entry):
                     entry.state = states.RUNNING
                     break
         return True

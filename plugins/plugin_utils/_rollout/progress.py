@@ -20,6 +20,8 @@ class NodeProgress:
     # Seconds since the epoch. None until it has a slot.
     started: float | None = None
     not_started: str | None = None
+    # Whether it goes in step with other hosts, which then cannot end before it.
+    in_batch: bool = False
     route: Route = field(default_factory=Route)
     step: str = "slot"
     at_end: bool = False
