@@ -88,95 +88,36 @@ class LiveFleet(Fleet):
 
 
 class ModelNode:
-    """One node as the steps' descriptions say that it changes. It objects to any step that would do harm."""
+    """Puts a node where a run would leave it, for the planner's tests. tests/support/rollout.py runs the real steps."""
 
     def __init__(self, fleet: LiveFleet, host: str) -> None:
         self._fleet, self._host = fleet, host
         if marks.STANDALONE not in self.node.labels:  # As the fleet's preparation leaves it.
             self.node.labels.update({f"{DEPLOY}driver": "false", f"{DEPLOY}container-toolkit": "false"})
-        self.packages, self.toolkit, self.loaded = "old", "host", "old"
-        self.workloads = self.operands = self.services = True
-        self.tainted = False
-        self.reboots = 0
 
     @property
     def node(self):
         return self._fleet.node(self._host)
 
-    def run(self, direction: str, kill_at=None) -> bool:
-        """`kill_at` is a step and whether its work gets done. Returns whether the run came to its end."""
-        plan = self._planned(direction)
-        assert not plan.refused, plan.refused
-        journey = plan.journeys.get(self._host)
-        for step in journey.steps if journey else ():
-            self._pass(checkpoint(journey, step, MaintenanceSettings(), 0))
-            if kill_at != (step, False):
-                getattr(self, f"_{step}", lambda _: None)(journey)
-            if kill_at and kill_at[0] == step:
-                return False
-        return True
-
-    def _planned(self, direction: str):
-        stored = self._fleet.candidates[self._host].stored
-        wanted = {"migrate": None, "rollback": "old", "upgrade": "new"}[direction]
-        self._change(
-            driver_owner="packages" if self.packages else "operator",
-            arrived=self.loaded == wanted,
-            baseline=None if stored or (direction, self.packages) == ("upgrade", "new") else BASELINE,
-            target=TARGET if direction == "upgrade" and not stored else None,
-        )
+    def run(self, direction: str, kill_at=None) -> None:
+        """`kill_at` starts with the last step that is recorded."""
+        self._change(target=TARGET if direction == "upgrade" else None)
         planner = self._fleet.planner(direction)
         planner.plan_journeys()
-        return planner.plan
-
-    def _pass(self, options: dict) -> None:
-        node = self.node
-        node.annotations.pop(marks.RECORD, None)
-        node.annotations.update({marks.RECORD: json.dumps(options["record"])} if options["record"] else {})
-        labels = {key: value for key, value in {**node.labels, **options["labels"]}.items() if value is not None}
-        cordoned = {"out": True, "cordoned": True, "in": False, None: node.cordoned}[options["service"]]
-        self.tainted = options["tainted"]
-        self.workloads = not cordoned or (self.workloads and not options["drain"])
-        fenced = labels.get(f"{DEPLOY}operands") == "false" and marks.STANDALONE not in labels
-        self.operands = not fenced or (self.operands and not options["without_operands"])
-        if labels.get(f"{DEPLOY}driver", "true") == "true" and f"{DEPLOY}operands" not in labels:
-            assert (self.packages, self.toolkit) == (None, None), "the operator's driver meets the host's"
-            self.loaded = "operator"
-        elif self.loaded == "operator" and not self.operands:
-            self.loaded = None
-        if not cordoned:
-            assert (self.operands, self.loaded) == (True, self.packages or "operator"), "in service without a driver"
-        self._fleet.state.nodes[self._fleet.state.nodes.index(node)] = replace(node, labels=labels, cordoned=cordoned)
+        journey = planner.plan.journeys[self._host]
+        for step in journey.steps[: journey.steps.index(kill_at[0]) + 1 if kill_at else None]:
+            wanted, node = checkpoint(journey, step, MaintenanceSettings()), self.node
+            node.annotations.pop(marks.RECORD, None)
+            node.annotations.update({marks.RECORD: json.dumps(wanted.record)} if wanted.record else {})
+            labels = {key: value for key, value in {**node.labels, **wanted.labels}.items() if value is not None}
+            cordoned = wanted.service != "in" if wanted.service else node.cordoned
+            nodes = self._fleet.state.nodes
+            nodes[nodes.index(node)] = replace(node, labels=labels, cordoned=cordoned)
+            if step == "swap":
+                self._change(driver_owner="operator" if direction == "migrate" else "packages")
+        stored = replace(journey.record, step="cordon", paused=True, swapped=True)
+        done = replace(journey.record, step="done") if direction == "migrate" else None
+        self._change(stored=stored if kill_at else done, baseline=None if kill_at or done else BASELINE, target=None)
 
     def _change(self, **facts) -> None:
         self._fleet.candidates[self._host] = replace(self._fleet.candidates[self._host], **facts)
-
-    def _require_idle(self) -> None:
-        assert (self.node.cordoned, self.tainted, self.workloads, self.operands) == (True, True, False, False)
-        assert self._fleet.candidates[self._host].stored, "no way back"
-
-    def _save(self, journey) -> None:
-        self._change(stored=replace(journey.record, step="cordon", paused=True, swapped=True))
-
-    def _release(self, journey) -> None:
-        self.services = journey.is_retreat
-
-    def _swap(self, journey) -> None:
-        self._require_idle()
-        self.packages = {"migrate": None, "rollback": "old", "upgrade": "new"}[journey.record.direction]
-
-    def _toolkit(self, journey) -> None:
-        self._require_idle()
-        self.toolkit = None if journey.record.direction == "migrate" else "host"
-
-    def _reboot(self, _) -> None:
-        self._require_idle()
-        self.reboots += 1
-        self.loaded, self.services = self.packages, True
-        member, boot_id = self._fleet.candidates[self._host].member, f"boot-{self._host}-{self.reboots}"
-        self._change(member=replace(member, system=replace(member.system, boot_id=boot_id)))
-        nodes = self._fleet.state.nodes
-        nodes[nodes.index(self.node)] = replace(self.node, boot_id=boot_id)
-
-    def _settle(self, journey) -> None:
-        self._change(stored=replace(journey.record, step="done") if journey.record.direction == "migrate" else None)
