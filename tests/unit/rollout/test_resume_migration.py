@@ -2,6 +2,7 @@
 
 import json
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._cluster import marks
@@ -165,7 +166,8 @@ def test_a_resumed_run_never_reboots_its_own_controller(world, monkeypatch, dire
     if direction == "rollback":
         finish(world, "migrate")
     reboots, moments = world.hosts["a"].reboots, world.kills(direction)
-    monkeypatch.setattr(migration_plan.Host, "value", lambda *_: world.hosts["a"].boot_id)
+    controller = SimpleNamespace(value=lambda _: world.hosts["a"].boot_id)
+    monkeypatch.setattr(migration_plan, "Host", lambda: controller)
     for moment in (each for each in moments if each.step):
         world.go_back_to(moment)
         before = world.hosts["a"].reboots
