@@ -7,6 +7,7 @@ import random
 import time
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
+from functools import partial
 
 from .._common.codes import cluster as codes
 from .._common.findings import Refusal
@@ -172,11 +173,19 @@ def _out_of_service(kubectl: Kubectl, wish: Wish) -> list[str]:
 
 
 def _update(kubectl: Kubectl, change: Callable[[_State], _State]) -> None:
+    find = partial(kubectl.find, "lease", NAME, f"--namespace={NAMESPACE}")
     for attempts_left in reversed(range(_CONFLICT_ATTEMPTS)):
-        found = kubectl.find("lease", NAME, f"--namespace={NAMESPACE}")
+        found = find()
         metadata = found["metadata"] if found else {"name": NAME, "namespace": NAMESPACE}
         before = _read(metadata)
-        if (after := change(before)) == before:
+        try:
+            after = change(before)
+        except Refusal:
+            # A job that took a slot and cordoned since the Lease was read would look like an abandoned Node.
+            if attempts_left and find() != found:
+                continue
+            raise
+        if after == before:
             return
         try:
             kubectl.send([_lease(metadata, after)], "replace" if found else "create", "--validate=false")

@@ -139,7 +139,7 @@ def examine(
             candidate = _examine_start(candidate, draft, direction, wish, swap)
     except Refusal as refusal:
         candidate = replace(candidate, objections=list(refusal.findings))
-    if controller_boot == draft.node.system.boot_id:
+    if controller_boot == draft.node.system.boot_id and (stored or candidate.upgraded or candidate.baseline):
         unsafe = node_codes.REBOOT_UNSAFE.finding("ansible-playbook runs on this node.", "Run from another machine.")
         return replace(candidate, objections=[*candidate.objections, unsafe])
     return candidate

@@ -180,7 +180,7 @@ class Engine:
 
     def _may_drain(self) -> bool:
         """Other nodes have passed this one, so one of them may be the canary now, or may have failed."""
-        for _ in polls(math.inf, 0.5):
+        for _ in polls(math.inf):
             with self._files.update(Queue) as queue:
                 entry = queue.entry(self._host)
                 if queue.failures > queue.max_failures:
@@ -188,6 +188,7 @@ class Engine:
                 if self._progress.in_batch or may_go_on(queue, entry):
                     entry.state = states.RUNNING
                     break
+            self._pass("cordon", is_repeated=True)
         return True
 
     def _set_state(self, state: str) -> None:

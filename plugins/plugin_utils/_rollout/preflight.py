@@ -35,6 +35,8 @@ class Lineup:
 
     def add(self, host: str, node: KubeNode | None, outlook: Outlook, limit: str, *, resumed: bool) -> None:
         load = 2 if outlook.waits_for else int(outlook.is_busy)
+        # A cordoned Node uses up the limit, so an unfinished one that is in service could not pass it.
+        load = int(node is not None and not node.cordoned) if resumed else load
         self.entries.append(
             Entry(host, node.name if node else None, resumed, load, node is not None and node.runs_etcd)
         )

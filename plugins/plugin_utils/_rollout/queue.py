@@ -22,7 +22,7 @@ class Entry:
     node: str | None = None
     # Whether an earlier run has left it unfinished.
     resumed: bool = False
-    # How much a drain would disturb: no GPU pod, GPU pods, or pods to wait for.
+    # How much a drain would disturb: no GPU pod, GPU pods, or pods to wait for. If resumed, whether it is in service.
     load: int = 0
     runs_etcd: bool = False
     state: str = PENDING
@@ -79,7 +79,8 @@ def admit(queue: Queue, entry: Entry, waited: float) -> str:
     """Whether this job lets the node start. The Lease then speaks for all jobs."""
     active = queue.having(RUNNING, WAITING_FOR_JOBS)
     if entry.resumed:
-        return START if len(active) < queue.limit else WAIT
+        ahead = [each for each in queue.having(PENDING, WAITING) if each.resumed and each.load < entry.load]
+        return START if len(active) < queue.limit and not ahead else WAIT
     out = [*active, *queue.having(LEFT_OUT)]
     if len(out) >= queue.limit or not may_go_on(queue, entry):
         return WAIT
@@ -99,7 +100,7 @@ def batches(queue: Queue, hosts: Sequence[str]) -> dict[str, list[list[str]]]:
     """For a play whose hosts go in step. Each has as many nodes as may be out together."""
     entries = {each.host: each for each in queue.having(PENDING)}
     resumed, fresh = ([entries[h] for h in hosts if h in entries and entries[h].resumed == first] for first in (1, 0))
-    parts = {"unfinished": resumed, "canary": fresh[:1], "others": fresh[1:]}
+    parts = {"unfinished": in_order(resumed), "canary": fresh[:1], "others": fresh[1:]}
     return {name: list(_filled(queue, part)) for name, part in parts.items()}
 
 

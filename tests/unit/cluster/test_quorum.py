@@ -73,3 +73,17 @@ def test_jobs_in_any_order_never_hold_two_members(monkeypatch):
             is_granted = lease.acquire(server.kubectl, wish, check_mode=False) == Answer()
             assert is_granted == (not held)
             held |= {name} if is_granted else set()
+
+
+def test_a_node_that_another_job_takes_out_between_two_reads_is_waited_for(monkeypatch):
+    server = StatefulServer(monkeypatch, node("a"), node("b"))
+    kubectl, cordoned = server.session.kubectl, lease._out_of_service
+
+    def after_the_other_job(*_):
+        monkeypatch.setattr(lease, "_out_of_service", cordoned)
+        lease.acquire(kubectl, Wish("other", ["b"], 60), check_mode=False)
+        monkeypatch.setattr(lease, "_out_of_service", lambda *_: ["b"])
+        return ["b"]
+
+    monkeypatch.setattr(lease, "_out_of_service", after_the_other_job)
+    assert list(lease.acquire(kubectl, Wish("mine", ["a"], 60), check_mode=False).in_the_way) == ["b"]

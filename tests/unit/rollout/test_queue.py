@@ -165,3 +165,10 @@ def test_any_window_keeps_the_limit_the_canary_the_order_the_budget_and_the_dead
             assert all(each.host in window.started for each in window.queue.entries if undisturbed or each.resumed)
         except AssertionError as error:
             raise AssertionError(f"with seed {seed}") from error
+
+
+def test_an_unfinished_node_that_is_in_service_goes_after_one_that_is_cordoned():
+    queue = Queue(entries=[Entry("in", resumed=True, load=1, state=states.WAITING), Entry("out", resumed=True)])
+    assert [admit(queue, entry, LONG) for entry in queue.entries] == [states.WAIT, states.START]
+    queue.entry("in").state = states.PENDING
+    assert batches(queue, ["in", "out"])["unfinished"] == [["out"], ["in"]]
