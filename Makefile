@@ -8,7 +8,7 @@ export ANSIBLE_COLLECTIONS_PATH := $(CURDIR)/.cache/collections
 
 # There is one lab.
 .NOTPARALLEL:
-.PHONY: help demo test test-all lint test-python test-lab test-versions bench lab-up lab-down docs dist lock
+.PHONY: help demo test test-all lint sanity test-python test-lab test-versions bench lab-up lab-down docs dist lock
 
 help: ## List the targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 16
@@ -20,7 +20,7 @@ test: lint test-python test-lab ## Run the linters, the Python tests and, as roo
 
 test-all: SELECT :=
 test-all: SCENARIOS += rocky hgx k0s sysext handoff migrate
-test-all: test test-versions ## Also run the long cases and other versions of ansible-core and Python
+test-all: test sanity test-versions ## Also run the long cases, ansible-test sanity and other versions of ansible-core and Python
 
 lint: $(READY) ## Run ruff, mypy, ansible-lint and the documentation checks
 	.venv/bin/ruff check
@@ -28,7 +28,11 @@ lint: $(READY) ## Run ruff, mypy, ansible-lint and the documentation checks
 	.venv/bin/mypy
 	.venv/bin/ansible-lint
 	.venv/bin/antsibull-docs lint-collection-docs --plugin-docs --skip-rstcheck .
+	.venv/bin/antsibull-changelog lint-changelog-yaml changelogs/changelog.yaml
 	.venv/bin/python -m tools.reference --check
+
+sanity: $(READY) ## Run ansible-test sanity, or only its test TEST
+	.venv/bin/python -m tools.sanity $(TEST:%=--test %)
 
 test-python: $(READY)
 	.venv/bin/pytest -q -rs $(SELECT) tests/unit tests/integration

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._cluster import marks
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._cluster.drain_check import Needs, outlooks
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._cluster.drain_check import Needs, drain_checks
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._cluster.gpu_pods import GpuPod
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._cluster.losses import DrainRules
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._cluster.snapshot import Operand, Policy
@@ -55,7 +55,7 @@ def first_handoff_on_CRIO(size):
     fleet = Fleet()
     for host in hosts(size):
         fleet.add(host, runtime=replace(CONTAINERD, kind="crio"), **FROM_OPERATOR)
-    return lambda: len(fleet.plan(taints=["dedicated=gpu:NoSchedule"]).turns)
+    return lambda: len(fleet.plan(taints=["dedicated=gpu:NoSchedule"]).node_work)
 
 
 def operated(size, systems=(("ubuntu", "24.04"),), **variables):
@@ -82,10 +82,10 @@ def handoff_after_failed_upgrades(size):
 
 @case
 def verify_during_an_upgrade(size):
-    fleet, (stack, _, wish) = operated(size), read_handoff_settings({})
+    fleet, (stack, _, desired) = operated(size), read_handoff_settings({})
     for node in fleet.state.nodes:
         node.labels[STATE] = "upgrade-required"
-    return lambda: len(prove(fleet.members, fleet, stack, wish, run_pods=False))
+    return lambda: len(prove(fleet.members, fleet, stack, desired, run_pods=False))
 
 
 def live(size):
@@ -101,7 +101,7 @@ def live(size):
 @case
 def migrate(size):
     fleet = live(size)
-    return lambda: len(fleet.plan().journeys)
+    return lambda: len(fleet.plan().node_plans)
 
 
 @case
@@ -115,7 +115,7 @@ def rollback(size):
         node.labels.update(migrated.labels)
         node.annotations[marks.RECORD] = migrated.annotations[marks.RECORD]
         fleet.candidates[host] = replace(candidate, driver_owner="operator", stored=state.stored, baseline=None)
-    return lambda: len(fleet.plan("rollback").journeys)
+    return lambda: len(fleet.plan("rollback").node_plans)
 
 
 class Lists:
@@ -143,7 +143,7 @@ def drain_checks_with_a_budget_for_each_node(size):
     ]
     kubectl = Lists(nodes=[api_server.node(name) for name in names], pods=pods, poddisruptionbudgets=budgets)
     rules = dict.fromkeys(names, DrainRules(False, False))
-    return lambda: len(outlooks(kubectl, rules, Needs(operators_driver=True, new_operator={})))
+    return lambda: len(drain_checks(kubectl, rules, Needs(operators_driver=True, new_operator={})))
 
 
 @case

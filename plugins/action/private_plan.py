@@ -27,6 +27,7 @@ def _work(task: Task) -> dict[str, Any]:
         with refusing_lost_host():
             return plan_again(task, RunFiles())
     check_hosts("The play", len(task.vars["ansible_play_hosts_all"]))
+    task.warn_of_unknown_variables()
     return plan_first(task, RunFiles(), str(task.args.get("operation", "site")), list(map(str, task.args["roles"])))
 
 

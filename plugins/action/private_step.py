@@ -31,6 +31,8 @@ def _work(task: Task) -> dict[str, Any]:
     context = Context(task, RunFiles())
     if "operation" in task.args:
         check_hosts("The play", len(task.vars["ansible_play_hosts_all"]))
+        if task.args["step"] in ("observe", "merge"):
+            task.warn_of_unknown_variables(is_audit=task.args["operation"] == "audit")
         return {"changed": False, **(STEPS[task.args["operation"]][task.args["step"]](context) or {})}
     with refusing_lost_host():
         return {"changed": False, **take_step(context, OPERATIONS[context.files.read(Queue).operation](), task.args)}

@@ -7,7 +7,7 @@ class ModuleDocFragment:
     DOCUMENTATION = r"""
 options: {}
 author:
-  - The gpufleet.nvidia maintainers
+  - The gpufleet.nvidia maintainers (!UNKNOWN)
 """
 
     FACTS = r"""

@@ -26,6 +26,10 @@ extends_documentation_fragment:
   - gpufleet.nvidia._common.private
 """
 
+EXAMPLES = r"""
+# Only the collection's roles call this module.
+"""
+
 from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils._cluster.requests import Session, answer

@@ -21,6 +21,10 @@ extends_documentation_fragment:
   - gpufleet.nvidia._common.private
 """
 
+EXAMPLES = r"""
+# Only the collection's roles call this module.
+"""
+
 from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule

@@ -17,7 +17,7 @@ options:
     required: true
     choices:
       - signing_key
-      - survey
+      - preflight
       - persistence
       - generate_cdi
       - stop_holders
@@ -27,6 +27,10 @@ extends_documentation_fragment:
   - gpufleet.nvidia._common
   - gpufleet.nvidia._common.private
   - gpufleet.nvidia._common.operations
+"""
+
+EXAMPLES = r"""
+# Only the collection's roles call this module.
 """
 
 from dataclasses import asdict
@@ -40,17 +44,17 @@ from ..module_utils._driver.cdi_specs import generate_specs
 from ..module_utils._driver.persistence_unit import enable_daemon
 from ..module_utils._driver.signing import examine_key
 from ..module_utils._packages.backends import backend_of
+from ..module_utils._swap.preflight import check_host
 from ..module_utils._swap.services import start_holders, stop_holders
 from ..module_utils._swap.settings import restore_runtime
-from ..module_utils._swap.survey import survey_host
 
 
 def _signing_key(_module: AnsibleModule, host: Host, key: str, certificate: str) -> Reply:
     return {"signing_key": asdict(examine_key(host, key, certificate))}
 
 
-def _survey(module: AnsibleModule, host: Host, packages: dict[str, str], headers: str) -> Reply:
-    return {"survey": asdict(survey_host(host, backend_of(module, host), packages, headers))}
+def _preflight(module: AnsibleModule, host: Host, packages: dict[str, str], headers: str) -> Reply:
+    return {"preflight": asdict(check_host(host, backend_of(module, host), packages, headers))}
 
 
 def _generate_cdi(_module: AnsibleModule, host: Host, specs: list[str], *, may_be_empty: bool = False) -> Reply:
@@ -63,7 +67,7 @@ def _restore_runtime(module: AnsibleModule, host: Host, runtime: dict[str, str] 
 
 OPERATIONS = {
     "signing_key": Operation(_signing_key, changes=False),
-    "survey": Operation(_survey, changes=False),
+    "preflight": Operation(_preflight, changes=False),
     "persistence": Operation(enable_daemon, checks=True),
     "generate_cdi": Operation(_generate_cdi),
     "stop_holders": Operation(stop_holders),

@@ -21,3 +21,7 @@ extends_documentation_fragment:
   - gpufleet.nvidia._common
   - gpufleet.nvidia._common.private
 """
+
+EXAMPLES = r"""
+# Only the collection's roles call this module.
+"""

@@ -25,6 +25,10 @@ extends_documentation_fragment:
   - gpufleet.nvidia._common.operations
 """
 
+EXAMPLES = r"""
+# Only the collection's roles call this module.
+"""
+
 from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils._common.host import Host

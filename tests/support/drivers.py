@@ -4,10 +4,10 @@ from ansible_collections.gpufleet.nvidia.plugins.module_utils._driver.signing im
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._node.facts import observe_node
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._packages.preview import Preview
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._swap.holders import Holders
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._swap.survey import Survey
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._swap.preflight import Preflight
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._handoff.member import describe_member
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._migration.candidate import describe_candidate, examine
-from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._node_plan.builder import Draft
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._node_plan.builder import PlanBuilder
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._settings.handoff import read_handoff_settings
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._settings.migration import read_migration_settings
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._settings.node import read_settings
@@ -53,19 +53,19 @@ class Sources(Archive):
 
 
 class _SoundHost:
-    def survey(self, *_arguments):
-        return Survey([], [], True, False, Holders([], [], []))
+    def preflight(self, *_arguments):
+        return Preflight([], [], True, False, Holders([], [], []))
 
     def check_reinstall(self, _arguments):
         pass
 
 
 def candidate(archive: Archive, direction: str, **variables):
-    draft = Draft(observe_node(archive.machine, 30, details=True), read_settings(variables), archive)
-    member = describe_member(draft, *read_handoff_settings({})[:2])
-    described = describe_candidate(draft, member, direction, selected=True)
-    return examine(described, draft, direction, read_migration_settings(variables), _SoundHost(), "elsewhere")
+    builder = PlanBuilder(observe_node(archive.machine, 30, details=True), read_settings(variables), archive)
+    member = describe_member(builder, *read_handoff_settings({})[:2])
+    described = describe_candidate(builder, member, direction, selected=True)
+    return examine(described, builder, direction, read_migration_settings(variables), _SoundHost(), "elsewhere")
 
 
-def objection(archive: Archive, direction: str, **variables) -> str:
-    return "\n".join(map(str, candidate(archive, direction, **variables).objections))
+def blocker(archive: Archive, direction: str, **variables) -> str:
+    return "\n".join(map(str, candidate(archive, direction, **variables).blockers))

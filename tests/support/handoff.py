@@ -88,12 +88,12 @@ class Fleet:
 
     def planned(self, failed=(), **variables):
         """The plan and its delivery."""
-        wish = read_handoff_settings({f"operator_handoff_{name}": value for name, value in variables.items()})[0]
-        return plan_handoff(Request(self.members, failed, wish, lambda name: f"again -e {name}=true"), self)
+        desired = read_handoff_settings({f"operator_handoff_{name}": value for name, value in variables.items()})[0]
+        return plan_handoff(Request(self.members, failed, desired, lambda name: f"again -e {name}=true"), self)
 
-    def apply(self, plan, turns=False) -> None:
+    def apply(self, plan, node_work=False) -> None:
         """What helm and the relabelling module would leave."""
-        changes = {turn.node: turn.change for turn in plan.turns.values()} if turns else plan.changes
+        changes = {work.node: work.change for work in plan.node_work.values()} if node_work else plan.changes
         self.installed_values = self.values
         for node in self.state.nodes:
             change = changes.get(node.name, {})

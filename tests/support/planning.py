@@ -14,7 +14,7 @@ from ansible_collections.gpufleet.nvidia.plugins.module_utils._packages.preview 
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._runtimes.cri import CriStatus
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._runtimes.detect import Runtime
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._clients.decode import decode
-from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._node_plan.builder import Draft
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._node_plan.builder import PlanBuilder
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._node_plan.node import Plan, Progress, Run, plan_node
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._settings.node import read_settings
 
@@ -100,8 +100,8 @@ def plan(archive: Archive, roles, *, loaded=None, configured=None, progress=None
     if loaded:
         runtime = replace(runtime, cri=loaded if isinstance(loaded, CriStatus) else CriStatus(77, True, "", loaded))
     node = replace(node, runtime=runtime, system=replace(node.system, as_root=variables.pop("as_root", True)))
-    draft = Draft(node, read_settings(variables), archive)
-    return plan_node(draft, progress or Progress(roles), run or Run(lambda variable: f"again -e {variable}=true"))
+    builder = PlanBuilder(node, read_settings(variables), archive)
+    return plan_node(builder, progress or Progress(roles), run or Run(lambda variable: f"again -e {variable}=true"))
 
 
 def steps(planned: Plan) -> dict:

@@ -21,7 +21,7 @@ from ansible_collections.gpufleet.nvidia.plugins.module_utils._common import pat
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.findings import Refusal
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.host import Completed
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._swap.holders import Holders
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._swap.survey import Survey
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._swap.preflight import Preflight
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._clients import kubectl_host
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._clients import node as node_client
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._clients import task as task_client
@@ -29,7 +29,7 @@ from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._clients.run_files
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._clients.task import Task
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._clients.untrusted import as_result
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._handoff.node_change import Change
-from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._handoff.node_plan import Turn
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._handoff.node_plan import NodeWork
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._handoff.plan import Plan
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._migration import host_access
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._migration.plan import Planner
@@ -248,8 +248,8 @@ class World:
             for host, member in handoff.members_of(context)[0].items()
             if member.left_out_of_service or SHARING not in self.labels(host)
         ]
-        turns = {host: Turn(host, asdict(Change({SHARING: "mps"})), drain=True) for host in due}
-        return Plan([f"Change Node {host}" for host in due], turns=turns), None
+        node_work = {host: NodeWork(host, asdict(Change({SHARING: "mps"})), drain=True) for host in due}
+        return Plan([f"Change Node {host}" for host in due], node_work=node_work), None
 
     def _outcomes(self, hosts) -> dict[str, Outcome]:
         return {host: RunFiles().find(Outcome, host) or Outcome() for host in hosts}
@@ -315,8 +315,8 @@ class World:
         """What modules private_packages and private_driver do."""
         if operation == "preview":
             return {"preview": asdict(host.archive().packages(**arguments))}
-        if operation == "survey":
-            return {"survey": asdict(Survey([], [], True, False, Holders([], [], [])))}
+        if operation == "preflight":
+            return {"preflight": asdict(Preflight([], [], True, False, Holders([], [], [])))}
         if operation in ("remove_driver", "upgrade", "reinstall", "remove_toolkit", "restore_runtime"):
             self._require(host, operation, is_locked=True, is_drained=True, is_paused=True)
         if operation == "save":

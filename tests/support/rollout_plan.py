@@ -44,15 +44,15 @@ def waves(lineup: Lineup) -> list[list[str]]:
     queue, found = queued(lineup), []
     server = StatefulServer(Mock(), *map(_as_object, lineup.nodes))
 
-    def wish(entry):
-        return lease.Wish("job", [entry.node], 600, queue.limit, uncordoned=queue.uncordoned)
+    def desired(entry):
+        return lease.SlotRequest("job", [entry.node], 600, queue.limit, uncordoned=queue.uncordoned)
 
     while waiting := queue.having(states.PENDING, states.WAITING, states.HELD):
         for entry in waiting:
             verdict = states.admit(queue, entry, 0)
             starts = (
                 verdict == states.START
-                and lease.acquire(server.kubectl, wish(entry), check_mode=False) == lease.Answer()
+                and lease.acquire(server.kubectl, desired(entry), check_mode=False) == lease.Answer()
             )
             entry.state = states.RUNNING if starts else states.HELD if verdict == states.HOLD else states.WAITING
         running = queue.having(states.RUNNING)
@@ -60,7 +60,7 @@ def waves(lineup: Lineup) -> list[list[str]]:
         found.append([entry.host for entry in running])
         for entry in running:
             server.objects.remove(server.named("node", entry.node))
-            lease.release(server.kubectl, wish(entry), failed=False)
+            lease.release(server.kubectl, desired(entry), failed=False)
             _count(queue, entry.host, NodeProgress(started=time.time(), at_end=True), None)
     return found
 

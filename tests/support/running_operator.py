@@ -36,7 +36,7 @@ class OperatedFleet(Fleet):
     def install(self, **variables) -> None:
         plan = self.plan(**variables)
         self.apply(plan)
-        self.apply(plan, turns=True)
+        self.apply(plan, node_work=True)
         self.configure()
         self.state.operands.clear()
         for node in self.state.nodes:

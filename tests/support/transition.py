@@ -4,7 +4,7 @@ import json
 from dataclasses import replace
 
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._cluster import marks
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._cluster.drain_check import Outlook
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._cluster.drain_check import DrainCheck
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._cluster.driver_source import DriverSetup, DriverSource
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._cluster.losses import DrainRules
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._cluster.package_probe import Answer
@@ -35,7 +35,7 @@ class LiveFleet(Fleet):
     def __init__(self) -> None:
         super().__init__()
         self.candidates: dict[str, Candidate] = {}
-        self.outlook = Outlook([], [], [])
+        self.drain_check = DrainCheck([], [], [])
         self.missing_images: set[str] = set()
         # Without the test pod's image.
         self.pulled: list[str] = []
@@ -60,8 +60,8 @@ class LiveFleet(Fleet):
 
     def planner(self, direction="migrate", **variables) -> Planner:
         stack, _, verify = read_handoff_settings({f"operator_handoff_{key}": value for key, value in variables.items()})
-        wish = read_migration_settings({f"node_migration_{key}": value for key, value in variables.items()})
-        request = Request(direction, self.candidates, stack, verify, wish, lambda *names: " ".join(names))
+        desired = read_migration_settings({f"node_migration_{key}": value for key, value in variables.items()})
+        request = Request(direction, self.candidates, stack, verify, desired, lambda *names: " ".join(names))
         self._last_planner = Planner(request, self)
         return self._last_planner
 
@@ -80,9 +80,9 @@ class LiveFleet(Fleet):
         planner = self.planner(**variables)
         return planner.preparation(planner.seen)
 
-    def outlooks(self, rules, needs):
+    def drain_checks(self, rules, needs):
         self.needs = needs
-        return dict.fromkeys(rules, self.outlook)
+        return dict.fromkeys(rules, self.drain_check)
 
     def config_map(self, namespace, name):
         return self.config_maps.get(f"{namespace}/{name}", {})
@@ -116,10 +116,10 @@ class ModelNode:
         """`kill_at` starts with the last step that is recorded."""
         self._change(target=TARGET if direction == "upgrade" else None)
         planner = self._fleet.planner(direction)
-        planner.plan_journeys()
-        journey = planner.plan.journeys[self._host]
-        for step in journey.steps[: journey.steps.index(kill_at[0]) + 1 if kill_at else None]:
-            wanted, node = checkpoint(journey, step, MaintenanceSettings()), self.node
+        planner.plan_node_plans()
+        node_plan = planner.plan.node_plans[self._host]
+        for step in node_plan.steps[: node_plan.steps.index(kill_at[0]) + 1 if kill_at else None]:
+            wanted, node = checkpoint(node_plan, step, MaintenanceSettings()), self.node
             node.annotations.pop(marks.RECORD, None)
             node.annotations.update({marks.RECORD: json.dumps(wanted.record)} if wanted.record else {})
             labels = {key: value for key, value in {**node.labels, **wanted.labels}.items() if value is not None}
@@ -128,8 +128,8 @@ class ModelNode:
             nodes[nodes.index(node)] = replace(node, labels=labels, cordoned=cordoned)
             if step == "swap":
                 self._change(driver_owner="operator" if direction == "migrate" else "packages")
-        stored = replace(journey.record, step="cordon", paused=True, swapped=True)
-        done = replace(journey.record, step="done") if direction == "migrate" else None
+        stored = replace(node_plan.record, step="cordon", paused=True, swapped=True)
+        done = replace(node_plan.record, step="done") if direction == "migrate" else None
         self._change(stored=stored if kill_at else done, baseline=None if kill_at or done else BASELINE, target=None)
 
     def _change(self, **facts) -> None:

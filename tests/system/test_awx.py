@@ -10,7 +10,7 @@ from tests.support.migration import driver_owner, is_in_service, start_workload
 from tests.support.runner import PROJECT, launch
 
 pytestmark = pytest.mark.slow
-SURVEY = {"gpufleet_allow_restart": "true", "gpufleet_allow_reboot": "true", "node_migration_deadline": ""}
+PREFLIGHT = {"gpufleet_allow_restart": "true", "gpufleet_allow_reboot": "true", "node_migration_deadline": ""}
 HOST_DRIVERS = {"driver": {"enabled": False, "repository": "registry.lab/nvidia"}, "toolkit": {"enabled": False}}
 
 
@@ -36,7 +36,7 @@ def as_account(lab, env, name):
 @pytest.fixture(scope="module")
 def namespace(lab, env):
     env = as_account(lab, env, "gpufleet-site")
-    site = launch("site", env, container_toolkit_drain_before_restart="true", **SURVEY)
+    site = launch("site", env, container_toolkit_drain_before_restart="true", **PREFLIGHT)
     assert [node["failed"] for node in site.nodes.values()] == [False] * 3
     planted = lab.plant_operator("flux", HOST_DRIVERS)
     assert [node["findings"] for node in launch("verify", env).nodes.values()] == [[]] * 3
@@ -84,14 +84,14 @@ def test_a_sliced_audit_is_merged(lab, env, namespace):
 
 
 def test_a_migration_and_its_rollback_need_no_more_rights(lab, env, namespace, tmp_path):
-    node, wish = lab.node("gpu1"), {"limit": "gpu1", "operator_handoff_output_dir": str(tmp_path), **SURVEY}
-    wish["operator_handoff_driver_version"] = "550.163.01"
+    node, desired = lab.node("gpu1"), {"limit": "gpu1", "operator_handoff_output_dir": str(tmp_path), **PREFLIGHT}
+    desired["operator_handoff_driver_version"] = "550.163.01"
     start_workload(lab)
-    assert launch("migrate", env, **wish).nodes["gpu1"]["outcome"] == "waits for the values"
+    assert launch("migrate", env, **desired).nodes["gpu1"]["outcome"] == "waits for the values"
     release = ("gpu-stack", lab.charts["operator"], f"--namespace={namespace}", "--reuse-values", "--force-conflicts")
     run_command("helm", "upgrade", *release, f"--values={tmp_path}/migration-values.yaml", env=lab.env)
     for playbook, owner in (("migrate", "operator"), ("rollback", "host")):
-        job = launch(playbook, env, **wish)
+        job = launch(playbook, env, **desired)
         assert (driver_owner(node), is_in_service(node), job.nodes["gpu1"]["failed"]) == (owner, True, False)
         assert env["K8S_AUTH_API_KEY"] not in job.text
         assert not any(launch("audit", env, **STILL_SUPPORTED).nodes[host]["findings"] for host in ("gpu1", "gpu2"))

@@ -59,9 +59,11 @@ def test_check_mode_shows_the_values_without_a_password_and_changes_nothing(flee
 @pytest.mark.slow
 def test_files_are_byte_stable_and_the_cluster_stays_as_it_is(fleet, tmp_path):
     before, chart = state(fleet), fleet.chart_repository_url
-    wish = variables(delivery="files", output_dir=str(tmp_path), gitops="flux", chart=chart, taints=["gpu:NoSchedule"])
-    run(fleet, "handoff", wish)
-    assert (run(fleet, "handoff", wish).changed, state(fleet)) == (0, before)
+    desired = variables(
+        delivery="files", output_dir=str(tmp_path), gitops="flux", chart=chart, taints=["gpu:NoSchedule"]
+    )
+    run(fleet, "handoff", desired)
+    assert (run(fleet, "handoff", desired).changed, state(fleet)) == (0, before)
     assert sorted(os.listdir(tmp_path)) == ["helmrelease.yaml", "images.txt", "nodes.sh", "objects.yaml", "values.yaml"]
     values = yaml.safe_load((tmp_path / "values.yaml").read_text())
     assert (values["driver"]["enabled"], values["toolkit"]["enabled"], values["cdi"]["enabled"]) == (False, False, True)
@@ -170,10 +172,10 @@ def test_verify_names_the_broken_layer_and_tells_a_busy_node_from_it(cluster):
 def test_mps_comes_and_goes_on_drained_nodes(cluster):
     run(cluster, "handoff")
     run(cluster, "verify")
-    for wish in (variables(sharing="mps"), variables(sharing="none")):
-        assert run(cluster, "handoff", wish).text.count("Drain Node") == 2
+    for desired in (variables(sharing="mps"), variables(sharing="none")):
+        assert run(cluster, "handoff", desired).text.count("Drain Node") == 2
         run(cluster, "verify")
-        assert run(cluster, "handoff", wish).changed == 0
+        assert run(cluster, "handoff", desired).changed == 0
 
 
 @pytest.mark.slow

@@ -20,13 +20,13 @@ def test_a_batch_follows_the_canary_and_one_failure_does_not_strand_its_neighbou
     start_workload(lab)
     hook = tmp_path / "hook.yml"
     hook.write_text(json.dumps([{"ansible.builtin.fail": {"msg": "Not fit"}, "when": "inventory_hostname == 'cpu1'"}]))
-    wish = (*PERMITTED, "-egpufleet_max_unavailable=2")
+    desired = (*PERMITTED, "-egpufleet_max_unavailable=2")
 
-    text = run(lab, "migrate", *wish, f"-enode_migration_before_uncordon={hook}", rc=2).text
+    text = run(lab, "migrate", *desired, f"-enode_migration_before_uncordon={hook}", rc=2).text
     outcomes = dict(re.findall(r"(?m)^(\w+) +(migrated|FAILED)", text))
     assert outcomes == {"gpu1": "migrated", "gpu2": "migrated", "cpu1": "FAILED"}, text
     assert [is_in_service(node) for node in lab.gpu_nodes] == [True, True, False]
 
-    run(lab, "migrate", *wish)
+    run(lab, "migrate", *desired)
     assert {(driver_owner(node), is_in_service(node)) for node in lab.gpu_nodes} == {("operator", True)}
     assert (extremes().most_nodes_out, extremes().fewest_pods_ready >= 1) == (2, True)

@@ -51,14 +51,14 @@ def test_from_the_standalone_plugin_each_node_has_one_allocator(fresh):
 def test_under_gitops_the_run_stops_until_the_written_values_are_live(fresh, tmp_path):
     namespace, node = fresh.plant_operator("flux", HOST_DRIVERS), fresh.node("gpu1")
     run(fresh, "verify")
-    wish = (*ONE, f"-eoperator_handoff_output_dir={tmp_path}")
-    assert "[values_pending]" in run(fresh, "migrate", *wish).text
+    desired = (*ONE, f"-eoperator_handoff_output_dir={tmp_path}")
+    assert "[values_pending]" in run(fresh, "migrate", *desired).text
     assert driver_owner(node) == "host"
     written = tmp_path / "migration-values.yaml"
     assert list(yaml.safe_load(written.read_text())) == ["driver", "toolkit"]
     apply = ("gpu-stack", fresh.charts["operator"], f"--namespace={namespace}", "--reuse-values", "--force-conflicts")
     run_command("helm", "upgrade", *apply, f"--values={written}", env=fresh.env)
-    run(fresh, "migrate", *wish)
+    run(fresh, "migrate", *desired)
     assert [driver_owner(each) for each in fresh.gpu_nodes] == ["operator", "host"]
 
 

@@ -189,8 +189,8 @@ def test_a_holder_is_named_and_the_node_restored_with_its_services(busy, node, t
 
 @slow
 def test_a_query_selects_and_no_node_starts_after_the_deadline(busy, node):
-    wish = {"node_migration_query": "length(pci.gpus) == `2`", "node_migration_deadline": "2020-01-01T00:00:00Z"}
-    outcome = run(busy, "migrate", *PERMITTED, f"-e{json.dumps(wish)}")
+    desired = {"node_migration_query": "length(pci.gpus) == `2`", "node_migration_deadline": "2020-01-01T00:00:00Z"}
+    outcome = run(busy, "migrate", *PERMITTED, f"-e{json.dumps(desired)}")
     assert re.search(r"gpu1 +nothing to do: not selected +-\ngpu2 +not started: past the deadline", outcome.text)
     assert outcome.changed == 0
 
@@ -261,9 +261,9 @@ def test_a_node_that_never_returns_stays_cordoned_and_the_table_is_shown(busy, n
 def test_a_driver_pod_that_never_gets_ready_is_rolled_back_on_request(busy, node):
     # The stand-in driver's container needs this program of the node.
     node.run("chmod -x /usr/lib/lab/driver-container")
-    wish = ("-eoperator_handoff_verify_timeout=25", "-enode_migration_rollback_on_failure=true")
+    desired = ("-eoperator_handoff_verify_timeout=25", "-enode_migration_rollback_on_failure=true")
     try:
-        text = run(busy, "migrate", *PERMITTED, *wish, rc=2).text
+        text = run(busy, "migrate", *PERMITTED, *desired, rc=2).text
     finally:
         node.run("chmod +x /usr/lib/lab/driver-container")
     assert re.search(r"(?s)no Ready driver pod.*gpu1 +FAILED, rolled back +\d+ s\ngpu2 +not started", text), text

@@ -81,14 +81,14 @@ def test_two_jobs_take_one_member_of_etcd_at_a_time_whatever_the_limit(lab, node
     members = [nodes[name].kubernetes_name for name in ("cpu1", "cpu2", "cpu3")]
     lab.kubectl("label", "nodes", *members, "node-role.kubernetes.io/etcd=true")
     log, hooks = logging_hooks(tmp_path)
-    wish = (REBOOT, "-egpufleet_max_unavailable=3", *hooks)
+    desired = (REBOOT, "-egpufleet_max_unavailable=3", *hooks)
     try:
-        with Job(lab, "reboot", *wish, "--limit=cpu1") as one, Job(lab, "reboot", *wish, "--limit=cpu2") as two:
+        with Job(lab, "reboot", *desired, "--limit=cpu1") as one, Job(lab, "reboot", *desired, "--limit=cpu2") as two:
             assert re.search("Waiting: job .* has locked worker", one.finish().text + two.finish().text)
         assert most_out(log) == 1
         nodes["cpu3"].run("systemctl stop kubelet")
         lab.kubectl("wait", f"node/{members[2]}", "--for=condition=Ready=Unknown", "--timeout=120s")
-        text = run(lab, "reboot", *wish, "--limit=cpu1", "-enode_maintenance_ready_timeout=2", rc=2).text
+        text = run(lab, "reboot", *desired, "--limit=cpu1", "-enode_maintenance_ready_timeout=2", rc=2).text
         assert failures(text, "[etcd_quorum_at_risk]") == 1
     finally:
         nodes["cpu3"].run("systemctl start kubelet")
@@ -100,9 +100,9 @@ def test_two_jobs_take_one_member_of_etcd_at_a_time_whatever_the_limit(lab, node
 def test_a_host_that_is_lost_with_its_slot_stops_the_others_and_is_finished_later(lab, nodes, tmp_path):
     lost = nodes["cpu1"]
     cut = {"ansible.builtin.shell": "systemctl stop ssh.socket ssh; pkill sshd", "when": "inventory_hostname == 'cpu1'"}
-    wish = (REBOOT, "--limit=cpu1,cpu2")
+    desired = (REBOOT, "--limit=cpu1,cpu2")
     try:
-        text = run(lab, "reboot", *wish, hook(tmp_path, "before_uncordon", cut), rc=2).text
+        text = run(lab, "reboot", *desired, hook(tmp_path, "before_uncordon", cut), rc=2).text
     finally:
         lost.run("systemctl start ssh")
     assert table(text) == {
@@ -111,7 +111,7 @@ def test_a_host_that_is_lost_with_its_slot_stops_the_others_and_is_finished_late
     }
     assert (failures(text, "[host_unreachable]"), is_cordoned(lab, lost)) == (1, True)
     boot_id = lost.boot_id()
-    assert table(run(lab, "reboot", *wish).text) == {"cpu1": "back in service", "cpu2": "drained, rebooted"}
+    assert table(run(lab, "reboot", *desired).text) == {"cpu1": "back in service", "cpu2": "drained, rebooted"}
     assert lost.boot_id() == boot_id
 
 

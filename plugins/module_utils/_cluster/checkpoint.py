@@ -73,7 +73,9 @@ class Passed:
     skipped_for: list[str] = field(default_factory=list)
 
 
-def pass_checkpoint(kubectl: Kubectl, wanted: Checkpoint, slot: lease.Wish | None, event: Event | None) -> Passed:
+def pass_checkpoint(
+    kubectl: Kubectl, wanted: Checkpoint, slot: lease.SlotRequest | None, event: Event | None
+) -> Passed:
     if slot:
         lease.renew(kubectl, slot)
     node, changed = patch_node(kubectl, wanted.node, lambda found: _patch(wanted, found))
@@ -177,8 +179,8 @@ def _late_jobs(kubectl: Kubectl, wanted: Checkpoint) -> list[str]:
 def _settle_pods(kubectl: Kubectl, node: Object, wanted: Checkpoint) -> bool:
     """Returns whether there was anything to wait for."""
     name, is_down, waited = wanted.node, wanted.rescuing and not pods.is_ready(node), False
-    if wish := wanted.drain:
-        waited = bool(drain(kubectl, name, wish.rules, wish.timeout, again=wish.again, node_is_down=is_down))
+    if desired := wanted.drain:
+        waited = bool(drain(kubectl, name, desired.rules, desired.timeout, again=desired.again, node_is_down=is_down))
     if wanted.without_operands:
         waited = wait_for_operands_to_leave(kubectl, name, wanted.timeout, node_is_down=is_down) or waited
     if wanted.restart_pods:

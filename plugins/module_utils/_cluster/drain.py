@@ -151,7 +151,7 @@ def _obstacle(
 
 
 def _still_selects(kubectl: Kubectl, daemon_set: str, node: Object) -> bool:
-    """A turn may relabel the Node or end a DaemonSet. An operand that the operator has only paused will be back."""
+    """A rollout may relabel the Node or end a DaemonSet. An operand that the operator has only paused will be back."""
     namespace, name = daemon_set.split("/")
     found = kubectl.find("daemonset", name, f"--namespace={namespace}")
     labels = node["metadata"].get("labels", {})

@@ -30,9 +30,9 @@ class Needs:
 
 
 @dataclass(frozen=True)
-class Outlook:
+class DrainCheck:
     evictions: list[str]
-    objections: list[Finding]
+    blockers: list[Finding]
     # Those with a Ready pod, other than the GPU stack's.
     daemon_sets: list[str]
     warnings: list[Finding] = field(default_factory=list)
@@ -51,7 +51,7 @@ class Outlook:
     operands: list[str] = field(default_factory=list)
 
 
-def outlooks(kubectl: Kubectl, nodes: Mapping[str, losses.DrainRules], needs: Needs) -> dict[str, Outlook]:
+def drain_checks(kubectl: Kubectl, nodes: Mapping[str, losses.DrainRules], needs: Needs) -> dict[str, DrainCheck]:
     listed = kubectl.pods_on(next(iter(nodes))) if len(nodes) == 1 else kubectl.each("pods")
     budgets = Budgets(kubectl.items("poddisruptionbudgets", "--all-namespaces"))
     by_node = outlines_by_node(listed)
@@ -74,9 +74,9 @@ def outlooks(kubectl: Kubectl, nodes: Mapping[str, losses.DrainRules], needs: Ne
             *unchecked,
         ]
         others = (pod for pod in here if not _is_operand(pod))
-        found[name] = Outlook(
+        found[name] = DrainCheck(
             evictions=losses.eviction_lines(here),
-            objections=[each for each in findings if each.severity == "error"],
+            blockers=[each for each in findings if each.severity == "error"],
             daemon_sets=pods.ready_daemon_sets(others),
             warnings=[each for each in findings if each.severity != "error"],
             refuges=[each.refuges for each in needed[name] if each.role.name not in told],

@@ -42,7 +42,7 @@ Slots = dict[str, Slot]
 
 
 @dataclass(frozen=True)
-class Wish:
+class SlotRequest:
     job: str
     names: Sequence[str]
     seconds: int
@@ -77,15 +77,17 @@ class _State:
     failures: dict[str, dict[str, int]]
 
 
-def obstacles(slots: Slots, out_of_service: Collection[str], wish: Wish, now: float, etcd: Mapping[str, str]) -> Answer:
+def obstacles(
+    slots: Slots, out_of_service: Collection[str], desired: SlotRequest, now: float, etcd: Mapping[str, str]
+) -> Answer:
     """Refuses if no waiting would help. `etcd` is what is wrong with each member.
 
     A job gets all of its names or none, or two jobs with half a batch each would wait for each other.
     """
     live = {name: slot for name, slot in slots.items() if slot.until > now}
-    if taken := {name: slot for name, slot in live.items() if name in wish.names and slot.job != wish.job}:
+    if taken := {name: slot for name, slot in live.items() if name in desired.names and slot.job != desired.job}:
         return Answer(taken)
-    wanted, out = set(wish.names) - {RELEASE}, {*out_of_service, *live} - {RELEASE}
+    wanted, out = set(desired.names) - {RELEASE}, {*out_of_service, *live} - {RELEASE}
     peers = {name: trouble for name, trouble in etcd.items() if name not in wanted}
     if busy := {name: slot for name, slot in live.items() if name in peers}:
         return Answer(busy)
@@ -93,77 +95,84 @@ def obstacles(slots: Slots, out_of_service: Collection[str], wish: Wish, now: fl
         # Two members that are both out must be able to come back.
         if trouble or (name in out and not wanted <= out):
             return Answer(quorum=f"etcd's member {name} {trouble or 'is out of service'}")
-    if wanted <= out or len(wanted | out) <= wish.max_unavailable:
+    if wanted <= out or len(wanted | out) <= desired.max_unavailable:
         return Answer()
     staying = out - live.keys()
-    if len(wanted | staying) <= wish.max_unavailable:
+    if len(wanted | staying) <= desired.max_unavailable:
         return Answer({name: slot for name, slot in live.items() if name in out - wanted}, is_full=True)
     raise codes.TOO_MANY_UNAVAILABLE.refusal(
-        f"gpufleet_max_unavailable is {wish.max_unavailable}, and "
+        f"gpufleet_max_unavailable is {desired.max_unavailable}, and "
         f"{', '.join(sorted(staying - wanted or wanted))} is still out of service.",
         "Finish that node first, with the playbook that took it out. To leave it cordoned and have it count no more, "
-        f"remove its annotations {CORDON_ANNOTATION} and {marks.RECORD}.",
+        f"run `kubectl annotate node {min(staying - wanted or wanted)} {CORDON_ANNOTATION}- {marks.RECORD}-`.",
     )
 
 
-def acquire(kubectl: Kubectl, wish: Wish, *, check_mode: bool) -> Answer:
+def acquire(kubectl: Kubectl, desired: SlotRequest, *, check_mode: bool) -> Answer:
     answer = Answer()
 
     def change(state: _State) -> _State:
         nonlocal answer
-        slots = {name: slot for name, slot in state.slots.items() if slot.job not in wish.ended}
+        slots = {name: slot for name, slot in state.slots.items() if slot.job not in desired.ended}
         # Read after the Lease: a job cordons only with a slot, and gives that up only after the uncordon.
-        etcd = quorum.members(kubectl) if wish.guards_quorum else {}
-        answer = obstacles(slots, _out_of_service(kubectl, wish), wish, time.time(), etcd)
-        is_free, answer = answer == Answer(), replace(answer, failed=sorted(state.failures.get(wish.group or "", ())))
-        return replace(state, slots={**slots, **_taken(wish)}) if is_free and not check_mode else state
+        etcd = quorum.members(kubectl) if desired.guards_quorum else {}
+        answer = obstacles(slots, _out_of_service(kubectl, desired), desired, time.time(), etcd)
+        is_free, answer = (
+            answer == Answer(),
+            replace(answer, failed=sorted(state.failures.get(desired.group or "", ()))),
+        )
+        return replace(state, slots={**slots, **_taken(desired)}) if is_free and not check_mode else state
 
     _update(kubectl, change)
     return answer
 
 
-def renew(kubectl: Kubectl, wish: Wish) -> None:
+def renew(kubectl: Kubectl, desired: SlotRequest) -> None:
     """Refuses if the slots are no longer ours."""
 
     def change(state: _State) -> _State:
         slots, now = state.slots, time.time()
-        lost = [name for name in wish.names if name not in slots or slots[name].job != wish.job]
-        if not lost and any(slots[name].until <= now for name in wish.names):
-            etcd = quorum.members(kubectl) if wish.guards_quorum else {}
+        lost = [name for name in desired.names if name not in slots or slots[name].job != desired.job]
+        if not lost and any(slots[name].until <= now for name in desired.names):
+            etcd = quorum.members(kubectl) if desired.guards_quorum else {}
             lost = (
-                list(wish.names) if obstacles(slots, _out_of_service(kubectl, wish), wish, now, etcd).in_the_way else []
+                list(desired.names)
+                if obstacles(slots, _out_of_service(kubectl, desired), desired, now, etcd).in_the_way
+                else []
             )
         if lost:
             raise codes.LOCK_LOST.refusal(
                 f"This job's lock on {', '.join(lost)} expired or was broken, and another job has its place.",
                 "Let that job end, then run again.",
             )
-        lasts = all(slots[name].until >= now + wish.seconds for name in wish.names)
-        return state if lasts else replace(state, slots={**slots, **_taken(wish)})
+        lasts = all(slots[name].until >= now + desired.seconds for name in desired.names)
+        return state if lasts else replace(state, slots={**slots, **_taken(desired)})
 
     _update(kubectl, change)
 
 
-def release(kubectl: Kubectl, wish: Wish, *, failed: bool) -> None:
+def release(kubectl: Kubectl, desired: SlotRequest, *, failed: bool) -> None:
     def change(state: _State) -> _State:
-        kept = {name: slot for name, slot in state.slots.items() if slot.job != wish.job or name not in wish.names}
-        if not (failed and wish.group):
+        kept = {
+            name: slot for name, slot in state.slots.items() if slot.job != desired.job or name not in desired.names
+        }
+        if not (failed and desired.group):
             return replace(state, slots=kept)
-        ours = {**state.failures.get(wish.group, {}), **dict.fromkeys(wish.names, int(time.time()))}
-        return _State(kept, {**state.failures, wish.group: ours})
+        ours = {**state.failures.get(desired.group, {}), **dict.fromkeys(desired.names, int(time.time()))}
+        return _State(kept, {**state.failures, desired.group: ours})
 
     _update(kubectl, change)
 
 
-def _taken(wish: Wish) -> Slots:
+def _taken(desired: SlotRequest) -> Slots:
     now = int(time.time())
-    return dict.fromkeys(wish.names, Slot(wish.job, now, now + wish.seconds + _SLACK))
+    return dict.fromkeys(desired.names, Slot(desired.job, now, now + desired.seconds + _SLACK))
 
 
-def _out_of_service(kubectl: Kubectl, wish: Wish) -> list[str]:
-    if set(wish.names) <= {RELEASE}:
+def _out_of_service(kubectl: Kubectl, desired: SlotRequest) -> list[str]:
+    if set(desired.names) <= {RELEASE}:
         return []
-    scopes = ("spec.unschedulable=true", *(f"metadata.name={name}" for name in wish.uncordoned))
+    scopes = ("spec.unschedulable=true", *(f"metadata.name={name}" for name in desired.uncordoned))
     return [
         node["metadata"]["name"]
         for fields in scopes

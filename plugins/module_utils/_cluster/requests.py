@@ -11,7 +11,7 @@ from typing import Any
 from .._common.host import Host
 from . import checkpoint, lease, losses, objects, package_probe, relabel, trial_pods
 from .checkpoint import Checkpoint, Drain, Event, Passed
-from .drain_check import Needs, Outlook, outlooks
+from .drain_check import DrainCheck, Needs, drain_checks
 from .gpu_holders import GpuHolder, observe_gpu_holders
 from .gpu_pods import GpuPod, observe_gpu_pods
 from .helm import Helm, Release, ReleaseChange, WantedRelease
@@ -70,8 +70,8 @@ def read_unfinished_pods(session: Session, node: str, rules: losses.DrainRules) 
     return losses.unfinished(session.kubectl.pods_on(node), rules)
 
 
-def check_drains(session: Session, nodes: dict[str, losses.DrainRules], needs: Needs) -> dict[str, Outlook]:
-    return outlooks(session.kubectl, nodes, needs)
+def check_drains(session: Session, nodes: dict[str, losses.DrainRules], needs: Needs) -> dict[str, DrainCheck]:
+    return drain_checks(session.kubectl, nodes, needs)
 
 
 def require_rights(session: Session, rights: list[dict[str, str]]) -> None:
@@ -120,16 +120,18 @@ def probe_packages(
     return package_probe.probe(session.kubectl, asked, selector, timeout)
 
 
-def take_slots(session: Session, wish: lease.Wish) -> lease.Answer:
-    return lease.acquire(session.kubectl, wish, check_mode=session.check_mode)
+def take_slots(session: Session, desired: lease.SlotRequest) -> lease.Answer:
+    return lease.acquire(session.kubectl, desired, check_mode=session.check_mode)
 
 
-def free_slots(session: Session, wish: lease.Wish, failed: bool) -> None:
+def free_slots(session: Session, desired: lease.SlotRequest, failed: bool) -> None:
     if not session.check_mode:
-        lease.release(session.kubectl, wish, failed=failed)
+        lease.release(session.kubectl, desired, failed=failed)
 
 
-def pass_checkpoint(session: Session, wanted: Checkpoint, slot: lease.Wish | None, event: Event | None) -> Passed:
+def pass_checkpoint(
+    session: Session, wanted: Checkpoint, slot: lease.SlotRequest | None, event: Event | None
+) -> Passed:
     return checkpoint.pass_checkpoint(session.kubectl, wanted, slot, event)
 
 
@@ -152,7 +154,7 @@ _ARGUMENTS = (
     Event,
     Needs,
     WantedRelease,
-    lease.Wish,
+    lease.SlotRequest,
     losses.DrainRules,
     relabel.NodePatch,
 )

@@ -32,7 +32,7 @@ def read_exactly(host: Host, path: str) -> str | None:
         return None
     except OSError as error:
         raise FILE_UNREADABLE.refusal(
-            f"{path} cannot be read: {error.strerror}.", "Check the path, and run with `become: true`."
+            f"{path} cannot be read: {error.strerror}.", "Check the path, and run as root: `-e ansible_become=true`."
         ) from error
     if len(content) > MAX_SIZE:
         raise FILE_TOO_LARGE.refusal(
@@ -60,7 +60,7 @@ def write_file(
 ) -> str | None:
     """Replace or create the file that `path` leads to, and return the path of its backup if one was made.
 
-    An existing file keeps its owner, mode and SELinux context; `mode` is for a new one. The backup, and the draft that
+    An existing file keeps its owner, mode and SELinux context; `mode` is for a new one. The backup, and the copy that
     a kill would leave, go to the directory `aside`: by default the nearest one that is not for drop-ins.
     """
     target = os.path.realpath(path)
@@ -101,7 +101,7 @@ def remove_file(path: str) -> None:
 
 
 def backup_name(path: str) -> str:
-    """A name ending in `~`, which `*.toml` and `*.conf` do not match and apt passes over in silence."""
+    """A name ending in `~`, which `*.toml` and `*.conf` do not match and apt ignores in silence."""
     seconds, nanoseconds = divmod(time.time_ns(), 10**9)
     return f"{os.path.basename(path)}.{time.strftime('%Y%m%dT%H%M%S', time.gmtime(seconds))}.{nanoseconds:09d}~"
 
@@ -158,5 +158,5 @@ def _sync_directory(directory: str) -> None:
 def unwritable(path: str, error: OSError) -> Exception:
     return FILE_UNWRITABLE.refusal(
         f"{path} cannot be written: {error.strerror}.",
-        "Run with `become: true`, and check that the file system is writable and has room.",
+        "Check that the file system is writable and has room, and run as root: `-e ansible_become=true`.",
     )

@@ -22,7 +22,7 @@ KNOWN_GPUS = "/var/lib/gpufleet/gpus.json"
 KERNEL_HOLDS = "/var/lib/gpufleet/kernel-holds.json"
 UPGRADED = "/var/lib/gpufleet/upgrade.json"
 MIGRATION = "/var/lib/gpufleet/migration.json"
-WAY_BACK = "/var/lib/gpufleet/way-back"
+ROLLBACK_DATA = "/var/lib/gpufleet/way-back"
 SYSEXT_STORE = "/var/lib/gpufleet/sysext"
 RUNTIME_SNAPSHOT = "/var/lib/gpufleet/runtime-snapshot.json"
 

@@ -66,7 +66,7 @@ def _inspect(host: Host, containerd: str, files: list[ConfigFile], name: str) ->
     if not version:
         raise CONTAINERD_NOT_FOUND.refusal(
             f"`{containerd} --version` does not work, and no edit is made that containerd has not loaded first.",
-            "Install containerd, or set `containerd` to its executable.",
+            "Install containerd. In a task of your own, option `containerd` can name its executable.",
         )
     result = run_dump(host, containerd, root.path if root.exists else None)
     dump = Dump(result.stdout)
@@ -138,7 +138,7 @@ def _put(module: AnsibleModule, path: str, text: str | None, files: list[ConfigF
 
 
 def _backup_directory(path: str, files: list[ConfigFile]) -> str:
-    """The nearest directory from which no import, not even `conf.d/*`, would load a backup or a draft."""
+    """The nearest directory from which no import, not even `conf.d/*`, would load a backup or a temporary file."""
     patterns = [pattern for file in files for pattern in file.import_patterns]
     directory = os.path.dirname(path)
     while any(matches(os.path.join(directory, backup_name(path)), pattern) for pattern in patterns):

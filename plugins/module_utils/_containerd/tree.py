@@ -69,7 +69,7 @@ def read_tree(host: Host, path: str) -> list[ConfigFile]:
                 continue
             text = read_exactly(host, imported)
             if text is None:
-                # `config dump` on 2.x passes over this in silence, and then the daemon does not start.
+                # `config dump` on 2.x ignores this in silence, and then the daemon does not start.
                 raise CONTAINERD_CONFIG_INVALID.refusal(
                     f"{parent.where('imports')}: the import {imported} does not exist, so containerd cannot start.",
                     "Create that file, or take it out of `imports`.",

@@ -11,6 +11,7 @@ from typing import TypeVar
 from .._common.codes import fabric as codes
 from .._common.findings import Finding
 from .._common.host import Host
+from .._common.remedies import READ_DRIVER_POD
 from .._common.wait import pause
 from .._node.pci import Gpu, Pci
 from .._node.processes import pids
@@ -116,11 +117,14 @@ def fabric_fault(fabric: FabricState, driver_version: str | None, *, on_host: bo
     if fabric.manager_state == "active":
         return codes.FABRIC_DOWN.finding(_not_joined(fabric.outsiders), READ_THE_LOG)
     if not on_host:
-        return codes.FABRIC_DOWN.finding(f"Fabric Manager does not run. {consequence}", "Read the driver pod's log.")
+        return codes.FABRIC_DOWN.finding(f"Fabric Manager does not run. {consequence}", READ_DRIVER_POD)
     if fault := manager_fault(fabric, driver_version):
         return fault
     if fabric.masked:
-        return codes.FABRIC_DOWN.finding(f"{FABRIC_MANAGER}.service is masked. {consequence}", "Unmask it.")
+        return codes.FABRIC_DOWN.finding(
+            f"{FABRIC_MANAGER}.service is masked. {consequence}",
+            f"Run `systemctl unmask {FABRIC_MANAGER}` on the node, and then gpufleet.nvidia.site.",
+        )
     remedy = READ_THE_LOG
     if fabric.needs_reset:
         consequence = "It ran earlier in this boot, and starting it again without a GPU reset breaks NVLink SHARP."
@@ -143,7 +147,7 @@ def start_fabric(host: Host, fabric: FabricState, *, at_boot: bool) -> None:
     if fabric.bridged and not (loaded := host.run(["modprobe", "-a", *BRIDGE_MODULES], timeout=180)).ok:
         raise codes.FABRIC_DOWN.refusal(
             f"The NVSwitches are reached through {' and '.join(BRIDGE_MODULES)}, and modprobe fails: {loaded.output}",
-            "Install this kernel's extra modules.",
+            "Install this kernel's extra modules; gpufleet.nvidia.site does so for packages.",
         )
     if at_boot and not fabric.starts_at_boot:
         # A reload could cut GPU containers off.

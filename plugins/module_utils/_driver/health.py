@@ -8,6 +8,7 @@ from typing import NamedTuple
 from .._common.codes import driver as codes
 from .._common.codes.signing import MODULE_UNTRUSTED
 from .._common.findings import Finding
+from .._common.remedies import READ_DRIVER_POD
 from .._node.architectures import branch_of
 from .._node.kernel import Kernel
 from .._node.pci import Pci
@@ -43,7 +44,10 @@ STATES = (
 
 _BUILT_BY_DKMS = re.compile(r"/(updates/dkms|extra)/[^/]+$")
 NOUVEAU_DRIVERS = ("nouveau", "nova_core", "NovaCore")
-REINSTALL = "Remove the driver (host_driver_state=absent for packages), then install it again."
+REINSTALL = (
+    "Remove the driver, and run gpufleet.nvidia.site. For packages, site with host_driver_state=absent removes it."
+)
+REBOOT = "Run gpufleet.nvidia.site with gpufleet_allow_reboot=true, which drains the node and reboots it."
 CHECK_HARDWARE = "Look for Xid errors in `dmesg`, power-cycle the node and check the card. Reinstalling does not help."
 
 
@@ -168,7 +172,7 @@ def _without_driver(pci: Pci, driver: Driver) -> Verdict | None:
         )
     if driver.owner == owner.OPERATOR and not driver.has_smi:
         message = f"The operator's driver is not up, although {driver.owner_evidence}."
-        return Verdict(NOT_LOADED, codes.DRIVER_NOT_LOADED.finding(message, "Read that pod's log."))
+        return Verdict(NOT_LOADED, codes.DRIVER_NOT_LOADED.finding(message, READ_DRIVER_POD))
     return None
 
 
@@ -186,8 +190,8 @@ def _works(pci: Pci, driver: Driver) -> Verdict | None:
 
 def _wrong_for_cards(pci: Pci, driver: Driver) -> Verdict | None:
     installed = driver.on_disk or driver.loaded
-    if installed and (objections := _objections(pci, installed)):
-        message = f"Driver {installed} does not fit: {'; '.join(objections)}."
+    if installed and (blockers := _blockers(pci, installed)):
+        message = f"Driver {installed} does not fit: {'; '.join(blockers)}."
         return Verdict(WRONG_FLAVOUR, codes.DRIVER_WRONG_FLAVOUR.finding(message, REINSTALL))
     return None
 
@@ -198,7 +202,7 @@ def _module_fault(kernel: Kernel, driver: Driver) -> Verdict | None:
         message = f"The driver has no module for the running kernel, {kernel.running}."
         remedy = "Install that kernel's headers or prebuilt modules; gpufleet.nvidia.site does so for packages."
         return Verdict(NO_MODULE, codes.DRIVER_NO_MODULE.finding(message, remedy))
-    # An update may rebuild the module for the new kernel alone; a reboot then still mends the node.
+    # An update may rebuild the module for the new kernel alone; a reboot then still fixes the node.
     matching = [module for module in (on_disk, driver.next_boot) if module and library in (None, module.version)]
     usable_now = loaded or on_disk
     if (
@@ -207,7 +211,7 @@ def _module_fault(kernel: Kernel, driver: Driver) -> Verdict | None:
         and (usable_now.version, usable_now.flavour) != (matching[0].version, matching[0].flavour)
     ):
         message = f"The running kernel has module {usable_now}, but {matching[0]} is installed."
-        return Verdict(REBOOT_NEEDED, codes.DRIVER_REBOOT_NEEDED.finding(message, "Reboot. Do not reinstall."))
+        return Verdict(REBOOT_NEEDED, codes.DRIVER_REBOOT_NEEDED.finding(message, f"{REBOOT} Do not reinstall."))
     if usable_now and library not in (None, usable_now.version):
         message = f"The libraries are {library}, the module on disk is {on_disk or 'missing'}: a reboot will not help."
         return Verdict(VERSION_MISMATCH, codes.DRIVER_VERSION_MISMATCH.finding(message, REINSTALL))
@@ -217,7 +221,12 @@ def _module_fault(kernel: Kernel, driver: Driver) -> Verdict | None:
         message = f"Module {on_disk} is installed but not loaded."
         if blocked := blocked_finding(driver):
             return Verdict(NOT_LOADED, codes.DRIVER_NOT_LOADED.finding(f"{message} {blocked.message}", blocked.remedy))
-        return Verdict(NOT_LOADED, codes.DRIVER_NOT_LOADED.finding(message, "Run `modprobe nvidia`, and read `dmesg`."))
+        return Verdict(
+            NOT_LOADED,
+            codes.DRIVER_NOT_LOADED.finding(
+                message, "Run gpufleet.nvidia.site. If the module still does not load, read `dmesg`."
+            ),
+        )
     return None
 
 
@@ -235,8 +244,8 @@ def _userspace_fault(pci: Pci, driver: Driver) -> Verdict:
     return Verdict(FAILED, codes.DRIVER_FAILED.finding(message, "Read the NVRM lines in `dmesg`."))
 
 
-def _objections(pci: Pci, module: Module) -> list[str]:
-    return pci.objections(module.flavour, branch_of(module.version))
+def _blockers(pci: Pci, module: Module) -> list[str]:
+    return pci.blockers(module.flavour, branch_of(module.version))
 
 
 def _unlisted(pci: Pci, driver: Driver) -> list[str]:

@@ -89,7 +89,8 @@ def unload(host: Host, modules: list[str]) -> None:
             if daemons:
                 host.run(["systemctl", "start", *daemons], timeout=780)
             raise codes.DRIVER_IN_USE.refusal(
-                f"modprobe -r {name} failed: {unloaded.output}", "Reboot the node instead."
+                f"modprobe -r {name} failed: {unloaded.output}",
+                "Reboot the node instead: gpufleet.nvidia.reboot drains it first.",
             )
 
 

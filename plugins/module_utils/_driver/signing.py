@@ -63,7 +63,9 @@ def examine_key(host: Host, key: str, certificate: str) -> SigningKey:
         raise codes.SIGNING_KEY_INVALID.refusal(f"There is no {' and no '.join(absent)}.", remedy)
     certified = host.run(["openssl", "x509", "-inform", "DER", "-in", certificate, "-noout", "-pubkey"])
     if certified.rc == NOT_FOUND:
-        raise codes.SIGNING_KEY_INVALID.refusal("The key cannot be checked without openssl.", "Install it.")
+        raise codes.SIGNING_KEY_INVALID.refusal(
+            "The key cannot be checked without openssl.", "Install the package openssl on the node."
+        )
     if not certified.ok:
         raise codes.SIGNING_KEY_INVALID.refusal(
             f"{certificate} is not a certificate in DER form.", "Convert a PEM file with `openssl x509 -outform DER`."

@@ -111,7 +111,7 @@ def full_version_of(package_version: str) -> str | None:
     return match[1] if match else None
 
 
-def objection(architecture: Architecture, flavour: str | None, branch: int | None) -> str | None:
+def blocker(architecture: Architecture, flavour: str | None, branch: int | None) -> str | None:
     """Why a driver of this flavour and branch cannot run the card, or None if it can."""
     if flavour and flavour not in architecture.flavours:
         return f"needs the {architecture.flavours[0]} modules"

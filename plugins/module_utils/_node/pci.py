@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from .._common.codes import driver as codes
 from .._common.findings import Finding
 from .._common.host import Host
-from .architectures import OPEN, PROPRIETARY, architecture_of, has_coherent_memory, is_jetson, is_vgpu, objection
+from .architectures import OPEN, PROPRIETARY, architecture_of, blocker, has_coherent_memory, is_jetson, is_vgpu
 
 DEVICES = "/sys/bus/pci/devices"
 NVIDIA = "0x10de"
@@ -83,10 +83,10 @@ class Pci:
         """The addresses of the physical GPUs, whoever has them."""
         return [gpu.address for gpu in self.gpus if gpu.sriov_role != "virtual_function"]
 
-    def objections(self, flavour: str | None, branch: int | None) -> list[str]:
+    def blockers(self, flavour: str | None, branch: int | None) -> list[str]:
         """One sentence for each card that a driver of this flavour and branch cannot run."""
         reasons = (
-            (gpu, objection(architecture_of(int(gpu.device_id, 16)), flavour, branch)) for gpu in self.managed_gpus
+            (gpu, blocker(architecture_of(int(gpu.device_id, 16)), flavour, branch)) for gpu in self.managed_gpus
         )
         return [f"{gpu} {reason}" for gpu, reason in reasons if reason]
 

@@ -30,7 +30,7 @@ def download(module: AnsibleModule, host: Host, **install: Any) -> None:
 
 
 def install(module: AnsibleModule, host: Host, **steps: Any) -> Reply:
-    """Takes all of a role's steps, and passes over those of its other tasks."""
+    """Takes all of a role's steps, and ignores those of its other tasks."""
     backend = backend_of(module, host)
     transaction = replace(
         _installing(steps["install"]) if "install" in steps else Transaction(),

@@ -14,7 +14,7 @@ from .._node.processes import command_line, flag
 from .._node.systemd import observe_units, service_of_process
 from .cri import CriStatus
 from .crio_config import DEFAULT_RUNTIME, RUNTIMES, crio_settings, executable, runtime_tables
-from .drop_ins import HANDLER, survey_files
+from .drop_ins import HANDLER, read_drop_ins
 from .found import CRIO, Runtime
 
 SOCKET = "/var/run/crio/crio.sock"
@@ -44,7 +44,7 @@ def observe_crio(host: Host, socket: str, cri: CriStatus) -> Runtime:
     directory = (flag(argv, "--config-dir", "-d") or _DIRECTORY).rstrip("/")
     files = [*_files_under(host, main), *_files_under(host, directory)]
     ours = f"{directory}/{_NAME}"
-    found = survey_files(files, ours, crio_settings, (*RUNTIMES, HANDLER), DEFAULT_RUNTIME)
+    found = read_drop_ins(files, ours, crio_settings, (*RUNTIMES, HANDLER), DEFAULT_RUNTIME)
     tables = runtime_tables([file for file in files if file.path != ours])
     ordinary = (
         tables[name]

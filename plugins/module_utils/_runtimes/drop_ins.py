@@ -49,7 +49,7 @@ class DropIns:
     other_runtime: str | None = None
 
 
-def survey_files(
+def read_drop_ins(
     files: Sequence[ConfigFile],
     ours: str,
     settings_of: Callable[[Sequence[ConfigFile]], CriSettings],

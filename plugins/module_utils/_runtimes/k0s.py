@@ -15,7 +15,7 @@ from .._containerd.tree import ConfigFile, read_tree
 from .._node.processes import flag
 from .._node.systemd import Unit, observe_units, service_of_process
 from .cri import CriStatus
-from .drop_ins import HANDLER, K0S_DIRECTORY, K0S_DROP_IN, survey_files
+from .drop_ins import HANDLER, K0S_DIRECTORY, K0S_DROP_IN, read_drop_ins
 from .found import K0S, Runtime
 
 SOCKET = "/run/k0s/containerd.sock"
@@ -56,7 +56,7 @@ def observe_k0s(host: Host, socket: str, cri: CriStatus) -> Runtime:
     try:
         trees = [read_tree(host, path) for path in host.glob(f"{K0S_DIRECTORY}/*.toml")]
         files = [*(tree[0] for tree in trees), *(file for tree in trees for file in tree[1:])]
-        found = survey_files(
+        found = read_drop_ins(
             files,
             K0S_DROP_IN,
             lambda some: _settings(some, version),

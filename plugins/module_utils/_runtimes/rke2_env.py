@@ -130,7 +130,8 @@ def detect_service(host: Host) -> str:
     found = "Both rke2-server and rke2-agent are installed, and neither alone is running or enabled."
     raise RKE2_SERVICE_UNKNOWN.refusal(
         found if candidates else "Neither rke2-server nor rke2-agent is installed.",
-        "Set `service` to rke2-server or rke2-agent. That also works before RKE2 is installed.",
+        "Set container_toolkit_runtime, or the module's `service`, to rke2-server or rke2-agent. That also works "
+        "before RKE2 is installed.",
     )
 
 

@@ -163,7 +163,7 @@ def _warnings(environment: Environment) -> list[Finding]:
     findings = [
         codes.ENV_LINE_IGNORED.finding(
             f"{file}, line {each.line}: systemd ignores `export PATH=`, so its directories are not on PATH.",
-            "Delete the line, and list the directories that RKE2 needs in `directories`.",
+            "Delete the line, or only its `export` if RKE2 needs those directories.",
         )
         for file, text in environment.files.items()
         for each in assignments(text or "")

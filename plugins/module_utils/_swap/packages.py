@@ -26,7 +26,7 @@ from .services import STOPPED
 if TYPE_CHECKING:
     from ansible.module_utils.basic import AnsibleModule
 
-_OLD, _NEW = f"{paths.WAY_BACK}/packages", f"{paths.WAY_BACK}/upgrade"
+_OLD, _NEW = f"{paths.ROLLBACK_DATA}/packages", f"{paths.ROLLBACK_DATA}/upgrade"
 _UNINSTALLER = "/usr/bin/nvidia-uninstall"
 
 
@@ -50,9 +50,9 @@ def save(
     elif not host.exists(paths.MIGRATION):
         backend = backend_of(module, host)
         _remove([paths.UPGRADED])
-        shutil.rmtree(paths.WAY_BACK, ignore_errors=True)
-        os.makedirs(os.path.dirname(paths.WAY_BACK), mode=0o755, exist_ok=True)
-        os.mkdir(paths.WAY_BACK, 0o700)
+        shutil.rmtree(paths.ROLLBACK_DATA, ignore_errors=True)
+        os.makedirs(os.path.dirname(paths.ROLLBACK_DATA), mode=0o755, exist_ok=True)
+        os.mkdir(paths.ROLLBACK_DATA, 0o700)
         old, new = PackageFiles(_OLD, packages), PackageFiles(_NEW, upgrade)
         backend.download(Transaction(files=new, sources=sources, keep_old=old))
         settings.save_settings(module, host, backend.configuration(packages), runtime)
@@ -131,7 +131,7 @@ def settle(module: AnsibleModule, host: Host, direction: str, record: str) -> No
         _remove([paths.MIGRATION])
     else:
         _remove([paths.UPGRADED, paths.MIGRATION])
-        shutil.rmtree(paths.WAY_BACK, ignore_errors=True)
+        shutil.rmtree(paths.ROLLBACK_DATA, ignore_errors=True)
 
 
 def _settle_kernel_holds(module: AnsibleModule, host: Host) -> None:
@@ -148,8 +148,8 @@ def _settle_kernel_holds(module: AnsibleModule, host: Host) -> None:
 
 
 def _reinstallation(host: Host, packages: dict[str, str], headers: list[str]) -> Transaction:
-    if not host.exists(paths.WAY_BACK):
-        raise codes.WAY_BACK_MISSING.refusal(f"{paths.WAY_BACK} is gone.", "Restore it from a backup.")
+    if not host.exists(paths.ROLLBACK_DATA):
+        raise codes.WAY_BACK_MISSING.refusal(f"{paths.ROLLBACK_DATA} is gone.", "Restore it from a backup.")
     present = _known(host, driver=True, toolkit=True)
     return Transaction(install=headers, files=PackageFiles(_OLD, packages), remove=present)
 

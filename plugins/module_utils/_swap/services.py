@@ -18,7 +18,7 @@ from .holders import loose_work, sort_holders
 if TYPE_CHECKING:
     from ansible.module_utils.basic import AnsibleModule
 
-STOPPED = f"{paths.WAY_BACK}/stopped-services"
+STOPPED = f"{paths.ROLLBACK_DATA}/stopped-services"
 
 
 def stop_holders(module: AnsibleModule, host: Host, *, force: bool) -> Reply:

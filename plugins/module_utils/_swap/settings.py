@@ -26,9 +26,9 @@ if TYPE_CHECKING:
 
 FORMAT_VERSION = 1
 TOOLKIT_SETTINGS = "/etc/nvidia-container-runtime"
-_FILE = f"{paths.WAY_BACK}/settings.json"
-_RUNTIME_DIGEST = f"{paths.WAY_BACK}/runtime-digest"
-_AFTER_UPGRADE = f"{paths.WAY_BACK}/settings-after-upgrade.json"
+_FILE = f"{paths.ROLLBACK_DATA}/settings.json"
+_RUNTIME_DIGEST = f"{paths.ROLLBACK_DATA}/runtime-digest"
+_AFTER_UPGRADE = f"{paths.ROLLBACK_DATA}/settings-after-upgrade.json"
 _OPERATORS_DROP_IN = "/etc/containerd/conf.d/99-nvidia.toml"
 _CONTEXT = "security.selinux"
 _OURS = (paths.NOUVEAU_BLACKLIST, paths.KERNEL_HOLDS, *paths.OF_THE_DRIVER, *paths.OF_THE_TOOLKIT)

@@ -9,10 +9,11 @@ from ...module_utils._common.codes import driver as driver_codes
 from ...module_utils._common.codes.migration import MIGRATION_UNFINISHED
 from ...module_utils._common.findings import Finding
 from ...module_utils._driver import owner
+from ...module_utils._driver.health import REBOOT
 from ...module_utils._packages.installed import TOOLKIT_PACKAGES
 from .._handoff.member import Member
 from .._health.rule import as_error
-from .._node_plan.builder import Draft
+from .._node_plan.builder import PlanBuilder
 from .._node_plan.node import DRIVER, SYSEXT
 from .._reports.tables import describe_cards
 from . import security
@@ -43,39 +44,37 @@ class Examined:
     unpatched_toolkit: list[Finding] = field(default_factory=list)
 
 
-def examine(draft: Draft, member: Member, taints: Sequence[dict[str, str]] = ()) -> Examined:
-    node, is_unused = draft.node, member.runtime.is_unused
+def examine(builder: PlanBuilder, member: Member, taints: Sequence[dict[str, str]] = ()) -> Examined:
+    node, is_unused = builder.node, member.runtime.is_unused
     toolkit = next((package.version for package in node.installed if package.name == TOOLKIT_PACKAGES[0]), None)
     return Examined(
         member=member,
         cards=describe_cards(node),
         driver_owner=node.driver.owner,
         toolkit_version=toolkit,
-        driver=_driver_findings(draft, member),
-        runtime=runtime_findings(draft, member) if member.runs_containers and not is_unused else [],
+        driver=_driver_findings(builder, member),
+        runtime=runtime_findings(builder, member) if member.runs_containers and not is_unused else [],
         handler=None if is_unused else unconfigured_handler(node),
-        stale_specs=spec_faults(draft, member),
+        stale_specs=spec_faults(builder, member),
         taints=list(taints),
         driver_mounted=node.driver.owner == owner.OPERATOR and node.driver.has_smi,
         toolkit_pod=node.toolkit.operator_running,
-        unpatched_driver=security.of_driver(draft, member) if member.has_cards else [],
-        unpatched_toolkit=security.of_host_toolkit(draft, member) if member.has_cards else [],
+        unpatched_driver=security.of_driver(builder, member) if member.has_cards else [],
+        unpatched_toolkit=security.of_host_toolkit(builder, member) if member.has_cards else [],
     )
 
 
-def _driver_findings(draft: Draft, member: Member) -> list[Finding]:
-    plan = planned(draft, whole_role(SYSEXT if draft.node.sysext else DRIVER))
-    of_runtime = of_toolkit_extension(draft)
+def _driver_findings(builder: PlanBuilder, member: Member) -> list[Finding]:
+    plan = planned(builder, whole_role(SYSEXT if builder.node.sysext else DRIVER))
+    of_runtime = of_toolkit_extension(builder)
     findings = [each for each in plan.findings if each not in of_runtime]
     if unfinished := [each for each in findings if each.code == MIGRATION_UNFINISHED.name]:
         return [as_error(unfinished[0])]
     if errors := [each for each in findings if each.severity == "error"] + list(filter(None, [member.doubled_driver])):
         return errors
-    if draft.verdict.finding:
-        return [as_error(draft.verdict.finding)]
-    unwritten = plan.has_step(DRIVER, "files")
-    remedy = "Run gpufleet.nvidia.site, which writes the settings, and then reboot" if unwritten else "Reboot"
+    if builder.verdict.finding:
+        return [as_error(builder.verdict.finding)]
     return findings + [
-        driver_codes.DRIVER_REBOOT_NEEDED.finding(f"A reboot is due, because {reason}.", f"{remedy} the node.")
+        driver_codes.DRIVER_REBOOT_NEEDED.finding(f"A reboot is due, because {reason}.", REBOOT)
         for reason in plan.reboot_reasons
     ]

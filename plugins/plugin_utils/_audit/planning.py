@@ -9,7 +9,7 @@ from typing import Any, NoReturn, cast
 from ...module_utils._common.codes import node as node_codes
 from ...module_utils._common.codes import toolkit as toolkit_codes
 from ...module_utils._common.findings import Refusal
-from .._node_plan.builder import Draft, Inquiry
+from .._node_plan.builder import NodeClient, PlanBuilder
 from .._node_plan.node import Progress, Run, plan_node
 
 # These speak of what a run could do, and not of the node.
@@ -37,25 +37,25 @@ class _NoQuestions:
         raise _TooSlowToAsk(question)
 
 
-def whole_role(role: str) -> Callable[[Draft], object]:
-    return lambda draft: plan_node(draft, Progress([role]), Run(str))
+def whole_role(role: str) -> Callable[[PlanBuilder], object]:
+    return lambda builder: plan_node(builder, Progress([role]), Run(str))
 
 
-def planned(observed: Draft, planner: Callable[[Draft], object]) -> Draft:
+def planned(observed: PlanBuilder, planner: Callable[[PlanBuilder], object]) -> PlanBuilder:
     """As if nothing were asked for or permitted."""
-    wish = observed.settings
+    desired = observed.settings
     as_it_is = replace(
-        wish,
-        gpufleet=replace(wish.gpufleet, allow_reboot=False),
-        host_driver=replace(wish.host_driver, state="present"),
-        sysext_guard=replace(wish.sysext_guard, state="present", switch=False, toolkit_update=False),
+        desired,
+        gpufleet=replace(desired.gpufleet, allow_reboot=False),
+        host_driver=replace(desired.host_driver, state="present"),
+        sysext_guard=replace(desired.sysext_guard, state="present", switch=False, toolkit_update=False),
     )
-    draft = Draft(observed.node, as_it_is, cast("Inquiry", _NoQuestions()))
+    builder = PlanBuilder(observed.node, as_it_is, cast("NodeClient", _NoQuestions()))
     try:
-        planner(draft)
+        planner(builder)
     except Refusal as refusal:
-        draft.findings += refusal.findings
+        builder.findings += refusal.findings
     except _TooSlowToAsk:
         pass
-    draft.findings = [each for each in draft.findings if each.severity != "info" and each.code not in _NO_FAULTS]
-    return draft
+    builder.findings = [each for each in builder.findings if each.severity != "info" and each.code not in _NO_FAULTS]
+    return builder

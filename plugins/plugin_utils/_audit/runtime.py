@@ -15,7 +15,7 @@ from ...module_utils._packages.installed import TOOLKIT_PACKAGES
 from ...module_utils._runtimes.found import CRIO
 from .._handoff.hook_faults import hook_fault
 from .._handoff.member import HOST, Member
-from .._node_plan.builder import Draft
+from .._node_plan.builder import PlanBuilder
 from .._node_plan.cdi import mig_deferral, missing_hook
 from .._node_plan.runtime import plan_runtime
 from .._node_plan.sysext.health import cdi_fault
@@ -28,47 +28,47 @@ from .planning import planned
 _WHOEVER_OWNS_THE_TOOLKIT = (toolkit_codes.RUNTIME_TEMPLATE_UNSAFE.name, toolkit_codes.CGROUP_DRIVER_MISMATCH.name)
 
 
-def runtime_findings(draft: Draft, member: Member) -> list[Finding]:
+def runtime_findings(builder: PlanBuilder, member: Member) -> list[Finding]:
     """Nothing else can be told of a runtime that is down or cannot load its config."""
     if member.runtime.fault:
         return []
-    node = draft.node
+    node = builder.node
     is_ours = member.toolkit == HOST and not (node.sysext or node.driver.cloud_image)
     of_site = [
-        each for each in planned(draft, plan_runtime).findings if is_ours or each.code in _WHOEVER_OWNS_THE_TOOLKIT
+        each for each in planned(builder, plan_runtime).findings if is_ours or each.code in _WHOEVER_OWNS_THE_TOOLKIT
     ]
-    if draft.sysext:
-        told = {each.message for each in filter(None, [member.runtime.handler_fault, cdi_fault(node, draft.sysext)])}
+    if builder.sysext:
+        told = {each.message for each in filter(None, [member.runtime.handler_fault, cdi_fault(node, builder.sysext)])}
         of_site += [
             each
-            for each in of_toolkit_extension(draft)
+            for each in of_toolkit_extension(builder)
             if each.message not in told and not (each.code == TOOLKIT_MISSING.name and member.runtime.handler_fault)
         ]
     drift = [] if any(each.code == RUNTIME_HANDLER_DRIFT.name for each in of_site) else _unlike_runc(node)
-    config = config_fault(draft) if member.toolkit == HOST and not node.driver.cloud_image else None
+    config = config_fault(builder) if member.toolkit == HOST and not node.driver.cloud_image else None
     return [*_out_of_step(node), *filter(None, [config]), *of_site, *drift, *duplicate_specs(node), *_exposed(node)]
 
 
-def of_toolkit_extension(draft: Draft) -> list[Finding]:
+def of_toolkit_extension(builder: PlanBuilder) -> list[Finding]:
     """One planner guards both of a sysext node's layers. These findings of it are the runtime's."""
-    sysext = draft.sysext
-    return planned(draft, lambda each: plan_toolkit(each, sysext, [])).findings if sysext else []
+    sysext = builder.sysext
+    return planned(builder, lambda each: plan_toolkit(each, sysext, [])).findings if sysext else []
 
 
-def spec_faults(draft: Draft, member: Member) -> list[Finding]:
-    hook = hook_fault(draft.node, host_toolkit=member.toolkit == HOST, reported=draft.node.stale_cdi_specs)
-    return [*filter(None, [hook]), *_stale_specs(draft, member)]
+def spec_faults(builder: PlanBuilder, member: Member) -> list[Finding]:
+    hook = hook_fault(builder.node, host_toolkit=member.toolkit == HOST, reported=builder.node.stale_cdi_specs)
+    return [*filter(None, [hook]), *_stale_specs(builder, member)]
 
 
-def _stale_specs(draft: Draft, member: Member) -> list[Finding]:
-    if draft.sysext:
-        return list(filter(None, [cdi_fault(draft.node, draft.sysext)]))
+def _stale_specs(builder: PlanBuilder, member: Member) -> list[Finding]:
+    if builder.sysext:
+        return list(filter(None, [cdi_fault(builder.node, builder.sysext)]))
     remedy = "Run gpufleet.nvidia.site, which generates it anew." if member.toolkit == HOST else "Delete it."
-    if member.toolkit == HOST and (obstacle := missing_hook(draft.node) or mig_deferral(draft.node)):
+    if member.toolkit == HOST and (obstacle := missing_hook(builder.node) or mig_deferral(builder.node)):
         remedy = obstacle.remedy
     return [
         codes.CDI_SPEC_STALE.finding(f"{path} {why}, so containers that use it fail.", remedy)
-        for path, why in draft.node.stale_cdi_specs.items()
+        for path, why in builder.node.stale_cdi_specs.items()
     ]
 
 

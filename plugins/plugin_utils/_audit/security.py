@@ -11,7 +11,7 @@ from ...module_utils._node.kernel import natural_order
 from ...module_utils._packages.kernel_holds import needs_held_kernel
 from .._handoff import member as owners
 from .._handoff.member import Member
-from .._node_plan.builder import Draft
+from .._node_plan.builder import PlanBuilder
 from .._node_plan.kernel_hold import held_kernels
 from .._settings.advisories import DRIVER, TOOLKIT
 
@@ -23,19 +23,19 @@ _DRIVER_REMEDIES = {
 }
 
 
-def of_driver(draft: Draft, member: Member) -> list[Finding]:
-    node, table = draft.node, draft.settings.gpufleet.advisories
+def of_driver(builder: PlanBuilder, member: Member) -> list[Finding]:
+    node, table = builder.node, builder.settings.gpufleet.advisories
     exposure = table.exposure(DRIVER, member.driver_version, node.backports)
     findings = [
         exposure.finding(_DRIVER_REMEDIES.get(node.driver.owner, _BY_ITS_OWNER)) if exposure else None,
         table.end_of_life(member.driver_version, date.today()),
     ]
-    return [*filter(None, findings), *_held_updates(draft)]
+    return [*filter(None, findings), *_held_updates(builder)]
 
 
-def of_host_toolkit(draft: Draft, member: Member) -> list[Finding]:
-    node = draft.node
-    exposure = draft.settings.gpufleet.advisories.exposure(TOOLKIT, node.toolkit_version, node.backports)
+def of_host_toolkit(builder: PlanBuilder, member: Member) -> list[Finding]:
+    node = builder.node
+    exposure = builder.settings.gpufleet.advisories.exposure(TOOLKIT, node.toolkit_version, node.backports)
     if exposure is None or member.toolkit != owners.HOST:
         return []
     if node.sysext:
@@ -45,12 +45,12 @@ def of_host_toolkit(draft: Draft, member: Member) -> list[Finding]:
     return [exposure.finding(remedy)]
 
 
-def _held_updates(draft: Draft) -> list[Finding]:
-    node, held = draft.node, held_kernels(draft.node)
+def _held_updates(builder: PlanBuilder) -> list[Finding]:
+    node, held = builder.node, held_kernels(builder.node)
     if not held:
         return []
     try:
-        offered = draft.inquiry.packages(versions_of=held, security_only=True)
+        offered = builder.client.packages(versions_of=held, security_only=True)
     except Refusal as refusal:
         return list(refusal.findings)
     installed = {package.name: package.version for package in node.installed}
@@ -63,7 +63,8 @@ def _held_updates(draft: Draft) -> list[Finding]:
     if needs_held_kernel(installed):
         remedy = (
             "To need no hold, run gpufleet.nvidia.upgrade with host_driver_modules=dkms. Otherwise drain the node, "
-            "upgrade the kernel and all held NVIDIA packages in one `apt-get install`, reboot, and run site."
+            "upgrade the kernel and all held NVIDIA packages in one `apt-get install`, reboot, and run "
+            "gpufleet.nvidia.site."
         )
     if waiting:
         return [codes.KERNEL_UPDATE_HELD.finding(f"A hold keeps back {', '.join(waiting)}.", remedy)]

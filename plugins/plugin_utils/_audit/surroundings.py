@@ -6,8 +6,8 @@ from collections import defaultdict
 from dataclasses import replace
 
 from ...module_utils._cluster.gpu_pods import GpuPod
+from ...module_utils._cluster.matching import NodesById
 from ...module_utils._cluster.snapshot import Cluster, KubeNode
-from ...module_utils._cluster.survey import NodesById
 from .._settings.advisories import Advisories
 
 

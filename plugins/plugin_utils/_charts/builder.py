@@ -15,7 +15,7 @@ from .defaults import operator_images
 from .wanted import DRA, OPERATOR, Wanted
 
 
-class Draft:
+class ValuesBuilder:
     def __init__(self, wanted: Wanted) -> None:
         self.wanted = wanted
         self.chart_version = normalise_version(wanted.stack, wanted.chart_version, allow_unlisted_line=True)

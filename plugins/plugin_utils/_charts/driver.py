@@ -7,7 +7,7 @@ from typing import Any
 
 from ...module_utils._common.codes import charts as codes
 from ...module_utils._common.value_tree import Values, environment, get
-from .builder import Draft
+from .builder import ValuesBuilder
 from .catalogue import Version, is_listed
 
 _MODULE_TYPES = ("auto", "open", "proprietary")
@@ -27,40 +27,40 @@ def os_tag(system: tuple[str, str], version: Version) -> str:
     return name + (major if major_only else release)
 
 
-def os_tags(draft: Draft) -> list[str]:
-    driver = draft.wanted.driver
-    return sorted({os_tag(system, draft.version) for system in driver.systems}) if driver else []
+def os_tags(builder: ValuesBuilder) -> list[str]:
+    driver = builder.wanted.driver
+    return sorted({os_tag(system, builder.version) for system in driver.systems}) if driver else []
 
 
-def uses_objects(draft: Draft) -> bool:
+def uses_objects(builder: ValuesBuilder) -> bool:
     """Whether NVIDIADriver objects deploy the driver. ClusterPolicy takes its image's OS from any one GPU node."""
-    driver = draft.wanted.driver
+    driver = builder.wanted.driver
     if driver is None:
         return False
-    mixed = len({os_tag(system, draft.version) for system in (*driver.systems, *driver.other_systems)}) > 1
-    return mixed or draft.gpu_cluster or driver.per_system or get(draft.user, _OBJECTS) is True
+    mixed = len({os_tag(system, builder.version) for system in (*driver.systems, *driver.other_systems)}) > 1
+    return mixed or builder.gpu_cluster or driver.per_system or get(builder.user, _OBJECTS) is True
 
 
-def derive_driver(draft: Draft) -> None:
-    driver = draft.wanted.driver
-    draft.switch("driver.enabled", driver is not None, "driver")
+def derive_driver(builder: ValuesBuilder) -> None:
+    driver = builder.wanted.driver
+    builder.switch("driver.enabled", driver is not None, "driver")
     if driver is None:
         return
-    draft.set("driver.kernelModuleType", "auto")
-    draft.set("driver.usePrecompiled", False)
+    builder.set("driver.kernelModuleType", "auto")
+    builder.set("driver.usePrecompiled", False)
     if driver.module_type != "auto":
-        draft.ask("driver.kernelModuleType", driver.module_type, "driver_module_type")
+        builder.ask("driver.kernelModuleType", driver.module_type, "driver_module_type")
     if driver.precompiled:
-        draft.ask("driver.usePrecompiled", True, "driver_precompiled")
+        builder.ask("driver.usePrecompiled", True, "driver_precompiled")
     if driver.version:
-        draft.ask("driver.version", str(driver.version), "driver_version")
-    elif get(draft.user, "driver.usePrecompiled", driver.precompiled):
-        draft.set("driver.version", (driver.running or _chart_driver(draft)).partition(".")[0])
-    elif driver.running and not _is_charts_own(draft, driver.running):
-        draft.set("driver.version", driver.running)
-    if uses_objects(draft):
-        draft.fix(_OBJECTS, True, "a ClusterPolicy cannot serve this fleet's drivers")
-        draft.fix(
+        builder.ask("driver.version", str(driver.version), "driver_version")
+    elif get(builder.user, "driver.usePrecompiled", driver.precompiled):
+        builder.set("driver.version", (driver.running or _chart_driver(builder)).partition(".")[0])
+    elif driver.running and not _is_charts_own(builder, driver.running):
+        builder.set("driver.version", driver.running)
+    if uses_objects(builder):
+        builder.fix(_OBJECTS, True, "a ClusterPolicy cannot serve this fleet's drivers")
+        builder.fix(
             "driver.nvidiaDriverCRD.deployDefaultCR",
             False,
             "each OS has its NVIDIADriver already",
@@ -68,26 +68,26 @@ def derive_driver(draft: Draft) -> None:
         )
 
 
-def check_driver(draft: Draft, values: Values) -> None:
+def check_driver(builder: ValuesBuilder, values: Values) -> None:
     extra = values.get("extraObjects")
     if isinstance(extra, list) and any(map(_is_driver_object, extra)):
-        draft.refuse(
+        builder.refuse(
             codes.VALUES_COMPONENT_DOUBLED,
             "extraObjects holds an NVIDIADriver, which would compete with the nodes' driver.",
             "Remove it; set the driver under `driver`.",
         )
-    if draft.wanted.driver is None:
-        _warn_of_unloaded_modules(draft, values)
+    if builder.wanted.driver is None:
+        _warn_of_unloaded_modules(builder, values)
         return
-    check_driver_version(draft, values)
-    _check_objects(draft)
+    check_driver_version(builder, values)
+    _check_objects(builder)
     if get(values, "driver.kernelModuleType", "auto") not in _MODULE_TYPES:
-        draft.refuse(
+        builder.refuse(
             codes.VALUES_INVALID, "The driver's module type is unknown.", f"Use one of {', '.join(_MODULE_TYPES)}."
         )
     evicts = environment(values, "driver.manager.env").get("ENABLE_GPU_POD_EVICTION") != "false"
     if get(values, "driver.upgradePolicy.autoUpgrade") is False and evicts:
-        draft.refuse(
+        builder.refuse(
             codes.VALUES_CONFLICT,
             "With driver.upgradePolicy.autoUpgrade off, the driver pod evicts GPU pods and uncordons its node, "
             "whoever cordoned it, before the driver is installed.",
@@ -95,32 +95,32 @@ def check_driver(draft: Draft, values: Values) -> None:
         )
 
 
-def _warn_of_unloaded_modules(draft: Draft, values: Values) -> None:
+def _warn_of_unloaded_modules(builder: ValuesBuilder, values: Values) -> None:
     for path, module in _MODULES.items():
         if get(values, path):
-            draft.warn(
+            builder.warn(
                 codes.VALUES_KEY_IGNORED,
                 f"{path} loads no module: only the operator's driver pod does, and the nodes have their own driver.",
                 f"Load {module} on the hosts.",
             )
 
 
-def _chart_driver(draft: Draft) -> str:
-    return draft.images["driver"].rpartition(":")[2]
+def _chart_driver(builder: ValuesBuilder) -> str:
+    return builder.images["driver"].rpartition(":")[2]
 
 
-def _is_charts_own(draft: Draft, version: str) -> bool:
+def _is_charts_own(builder: ValuesBuilder, version: str) -> bool:
     """Such a version is not written, or the run after an install would change the values."""
-    is_known = is_listed(draft.wanted.stack, draft.chart_version) or "driver" in draft.wanted.chart_images
-    return is_known and version == _chart_driver(draft)
+    is_known = is_listed(builder.wanted.stack, builder.chart_version) or "driver" in builder.wanted.chart_images
+    return is_known and version == _chart_driver(builder)
 
 
 def _is_driver_object(manifest: Any) -> bool:
     return get(manifest, "kind") == "NVIDIADriver" or "kind: NVIDIADriver" in str(manifest)
 
 
-def check_driver_version(draft: Draft, values: Values) -> None:
-    own = _chart_driver(draft)
+def check_driver_version(builder: ValuesBuilder, values: Values) -> None:
+    own = _chart_driver(builder)
     version = str(get(values, "driver.version", own))
     problems = []
     if get(values, "driver.usePrecompiled"):
@@ -132,20 +132,20 @@ def check_driver_version(draft: Draft, values: Values) -> None:
     elif not re.match(r"\d+\.\d+|sha256:", version):
         remedy = f"Name a full version, such as {own}, or use precompiled drivers."
         problems.append(("Only precompiled drivers are tagged by branch; the others need a full version.", remedy))
-    if "sha256:" in version and len(os_tags(draft)) > 1:
+    if "sha256:" in version and len(os_tags(builder)) > 1:
         problems.append(("One digest cannot be the driver of several systems.", "Pin each, as in driver-ubuntu24.04."))
     branch = version.partition(".")[0]
-    if draft.gpu_cluster and branch.isdecimal() and int(branch) < _OLDEST_FOR_DRA:
+    if builder.gpu_cluster and branch.isdecimal() and int(branch) < _OLDEST_FOR_DRA:
         problems.append((f"Driver {branch} is too old for DRA.", f"Use driver {_OLDEST_FOR_DRA} or later."))
     for message, remedy in problems:
-        draft.refuse(codes.VALUES_DRIVER_VERSION, message, remedy)
+        builder.refuse(codes.VALUES_DRIVER_VERSION, message, remedy)
 
 
-def _check_objects(draft: Draft) -> None:
-    if uses_objects(draft) and not draft.gpu_cluster and draft.version < (26, 3):
-        draft.refuse(
+def _check_objects(builder: ValuesBuilder) -> None:
+    if uses_objects(builder) and not builder.gpu_cluster and builder.version < (26, 3):
+        builder.refuse(
             codes.CHART_FEATURE_MISSING,
-            f"GPU nodes with different operating systems need NVIDIADriver objects, which {draft.title} does not "
+            f"GPU nodes with different operating systems need NVIDIADriver objects, which {builder.title} does not "
             "support. Its ClusterPolicy gives every node the driver image of one OS.",
             "Use chart 26.3 or later, or keep the driver on the hosts.",
         )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ...module_utils._common.value_tree import Values, get, merge, plain, put
-from .builder import Draft
+from .builder import ValuesBuilder
 from .defaults import STARTUP_PROBE, UPGRADE_POLICY, gpu_node_tolerations
 from .driver import os_tag, uses_objects
 from .images import driver_version, section_image
@@ -28,12 +28,12 @@ _FIELDS = {
 }
 
 
-def driver_objects(draft: Draft, values: Values) -> list[Values]:
-    driver = draft.wanted.driver
-    if driver is None or not uses_objects(draft):
+def driver_objects(builder: ValuesBuilder, values: Values) -> list[Values]:
+    driver = builder.wanted.driver
+    if driver is None or not uses_objects(builder):
         return []
-    shared = _shared_spec(draft, values)
-    systems = {os_tag(system, draft.version): system for system in driver.systems}
+    shared = _shared_spec(builder, values)
+    systems = {os_tag(system, builder.version): system for system in driver.systems}
     return [
         {
             "apiVersion": "nvidia.com/v1alpha1",
@@ -41,7 +41,7 @@ def driver_objects(draft: Draft, values: Values) -> list[Values]:
             "metadata": {"name": f"gpufleet-{tag}".lower().replace(".", "-")},
             "spec": {
                 **plain(shared),
-                "version": driver_version(draft, values, tag),
+                "version": driver_version(builder, values, tag),
                 "nodeSelector": {**get(values, "driver.nvidiaDriverCRD.nodeSelector", {}), **_selector(tag, *system)},
             },
         }
@@ -56,7 +56,7 @@ def _selector(tag: str, name: str, release: str) -> dict[str, str]:
     return {f"{_OS_LABEL}ID": name, f"{_OS_LABEL}VERSION_ID.major": tag.removeprefix(name)}
 
 
-def _shared_spec(draft: Draft, values: Values) -> Values:
+def _shared_spec(builder: ValuesBuilder, values: Values) -> Values:
     given: Values = {}
     for source, target in _FIELDS.items():
         if get(values, source, "") not in ("", [], {}):
@@ -65,15 +65,15 @@ def _shared_spec(draft: Draft, values: Values) -> Values:
     defaults = {
         "driverType": "gpu",
         "startupProbe": STARTUP_PROBE,
-        "tolerations": gpu_node_tolerations(draft.wanted.stack, draft.version)["daemonsets.tolerations"],
+        "tolerations": gpu_node_tolerations(builder.wanted.stack, builder.version)["daemonsets.tolerations"],
     }
-    spec = {**merge(defaults, given), **section_image(draft, values, "driver")}
-    spec["manager"] = {**get(values, "driver.manager", {}), **section_image(draft, values, "driver.manager")}
+    spec = {**merge(defaults, given), **section_image(builder, values, "driver")}
+    spec["manager"] = {**get(values, "driver.manager", {}), **section_image(builder, values, "driver.manager")}
     for sidecar in ("gds", "gdrcopy"):
         if get(values, f"{sidecar}.enabled"):
-            spec[sidecar] = {**values[sidecar], **section_image(draft, values, sidecar)}
+            spec[sidecar] = {**values[sidecar], **section_image(builder, values, sidecar)}
     # Before 26.7 the ClusterPolicy holds the policy for these objects too.
-    if draft.version >= (26, 7):
+    if builder.version >= (26, 7):
         policy = {**UPGRADE_POLICY, **get(values, "driver.upgradePolicy", {})}
         spec["upgradePolicy"] = {key.replace("gpuPod", "pod"): value for key, value in policy.items()}
     return spec

@@ -6,7 +6,7 @@ import posixpath
 
 from ...module_utils._common.codes import charts as codes
 from ...module_utils._common.value_tree import Values, get
-from .builder import Draft
+from .builder import ValuesBuilder
 
 # The driver pod puts it there, whatever the values say (assets/state-driver).
 _OPERATORS_DRIVER = "/run/nvidia/driver"
@@ -14,22 +14,22 @@ _OPERATORS_DRIVER = "/run/nvidia/driver"
 _VALIDATORS_OWN = ("/", "/usr", "/usr/bin", "/host")
 
 
-def check_host_paths(draft: Draft, values: Values) -> None:
+def check_host_paths(builder: ValuesBuilder, values: Values) -> None:
     directory = posixpath.normpath(str(get(values, "hostPaths.driverInstallDir") or _OPERATORS_DRIVER))
-    if draft.wanted.driver and directory != _OPERATORS_DRIVER:
-        draft.refuse(
+    if builder.wanted.driver and directory != _OPERATORS_DRIVER:
+        builder.refuse(
             codes.VALUES_CONFLICT,
             "With this hostPaths.driverInstallDir, the validator would look where the operator's driver is not.",
             f"Set it to {_OPERATORS_DRIVER}.",
         )
     elif directory in _VALIDATORS_OWN or not directory.startswith("/"):
-        draft.refuse(
+        builder.refuse(
             codes.VALUES_CONFLICT,
             "With this hostPaths.driverInstallDir the validator cannot start, and every operand waits for it.",
             "Remove it: the validator finds a host's driver by itself.",
         )
     if posixpath.normpath(str(get(values, "hostPaths.rootFS") or "/")) != "/":
-        draft.refuse(
+        builder.refuse(
             codes.VALUES_CONFLICT,
             "With this hostPaths.rootFS, the operands would not find the hosts' files, whose root is /.",
             "Remove it from your values.",

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from ...module_utils._common.codes import charts as codes
 from ...module_utils._common.redact import redact
 from ...module_utils._common.value_tree import Values, get, put
-from .builder import Draft
+from .builder import ValuesBuilder
 from .defaults import NFD_KEY, NFD_REPOSITORY, STANDALONE_REPOSITORY, nfd_tag
 from .driver import os_tag, os_tags, uses_objects
 from .wanted import OPERATOR
@@ -23,36 +23,36 @@ _USER_BUILT = {"vgpuManager": "vgpu-manager:"}
 _INIT_CONTAINERS = ("driver.manager", "vfioManager.driverManager", "vgpuManager.driverManager")
 
 
-def derive_images(draft: Draft) -> None:
-    registry, secrets = draft.wanted.registry, draft.wanted.pull_secrets
+def derive_images(builder: ValuesBuilder) -> None:
+    registry, secrets = builder.wanted.registry, builder.wanted.pull_secrets
     if registry and not _REGISTRY.fullmatch(registry):
-        draft.refuse(
+        builder.refuse(
             codes.VALUES_INVALID,
             "The private registry is not a host with an optional port and path.",
             "Write it as registry.example.com:5000/mirror, with no scheme. Credentials go into a pull secret.",
         )
         registry = None
-    for section, reference in draft.images.items():
+    for section, reference in builder.images.items():
         if registry:
-            draft.ask(f"{section}.repository", _moved(reference.rpartition("/")[0], registry), "registry")
+            builder.ask(f"{section}.repository", _moved(reference.rpartition("/")[0], registry), "registry")
         if secrets and section not in _INIT_CONTAINERS:
-            draft.ask(f"{section}.imagePullSecrets", secrets, "pull_secrets")
-    for prefix, (repository, _) in _plain_charts(draft).items():
+            builder.ask(f"{section}.imagePullSecrets", secrets, "pull_secrets")
+    for prefix, (repository, _) in _plain_charts(builder).items():
         if registry:
-            draft.ask(f"{prefix}image.repository", _moved(repository, registry), "registry")
+            builder.ask(f"{prefix}image.repository", _moved(repository, registry), "registry")
         if secrets:
-            draft.ask(f"{prefix}imagePullSecrets", [{"name": name} for name in secrets], "pull_secrets")
+            builder.ask(f"{prefix}imagePullSecrets", [{"name": name} for name in secrets], "pull_secrets")
 
 
-def pin_digests(draft: Draft, values: Values) -> None:
+def pin_digests(builder: ValuesBuilder, values: Values) -> None:
     """Pin the merged values, so that a tag of the user's does not silently drop a pin.
 
     Pins are written tag@digest: several templates put a colon before whatever they are given.
     """
-    digests = draft.wanted.digests
-    _check_digests(draft, values)
-    tags = {f"{prefix}image.tag": (_name(image), tag) for prefix, (image, tag) in _plain_charts(draft).items()}
-    for section, reference in draft.images.items():
+    digests = builder.wanted.digests
+    _check_digests(builder, values)
+    tags = {f"{prefix}image.tag": (_name(image), tag) for prefix, (image, tag) in _plain_charts(builder).items()}
+    for section, reference in builder.images.items():
         name, _, tag = _name(reference).partition(":")
         if section not in _PER_OS:
             tags[f"{section}.version"] = (name, tag)
@@ -62,47 +62,47 @@ def pin_digests(draft: Draft, values: Values) -> None:
         tag = str(get(values, path) or default)
         if name in digests and "sha256:" not in tag:
             put(values, path, f"{tag}@{digests[name]}")
-    if not uses_objects(draft):
-        for tag in os_tags(draft):
-            if _driver_digest(draft, tag):
-                put(values, "driver.version", driver_version(draft, values, tag))
+    if not uses_objects(builder):
+        for tag in os_tags(builder):
+            if _driver_digest(builder, tag):
+                put(values, "driver.version", driver_version(builder, values, tag))
 
 
-def section_image(draft: Draft, values: Values, section: str) -> dict[str, str]:
+def section_image(builder: ValuesBuilder, values: Values, section: str) -> dict[str, str]:
     """The repository, image and version that a section of the operator's values ends up with."""
-    path, _, tag = draft.images.get(section, _USER_BUILT.get(section, "")).rpartition(":")
+    path, _, tag = builder.images.get(section, _USER_BUILT.get(section, "")).rpartition(":")
     repository, _, image = path.rpartition("/")
     defaults = {"repository": repository, "image": image, "version": tag}
     return {key: str(get(values, f"{section}.{key}") or default) for key, default in defaults.items()}
 
 
-def driver_version(draft: Draft, values: Values, tag: str) -> str:
+def driver_version(builder: ValuesBuilder, values: Values, tag: str) -> str:
     """The driver's `version` for the OS with this tag."""
-    version = section_image(draft, values, "driver")["version"]
-    return version if "sha256:" in version else _driver_digest(draft, tag) or version
+    version = section_image(builder, values, "driver")["version"]
+    return version if "sha256:" in version else _driver_digest(builder, tag) or version
 
 
-def list_images(draft: Draft, values: Values) -> list[tuple[str, str]]:
+def list_images(builder: ValuesBuilder, values: Values) -> list[tuple[str, str]]:
     images = set()
-    for prefix, (upstream, default) in _plain_charts(draft).items():
+    for prefix, (upstream, default) in _plain_charts(builder).items():
         if not prefix or get(values, "nfd.enabled"):
             pulled = get(values, f"{prefix}image.repository", upstream)
-            origin = pulled if get(draft.user, f"{prefix}image.repository") else upstream
+            origin = pulled if get(builder.user, f"{prefix}image.repository") else upstream
             tag = get(values, f"{prefix}image.tag") or default
             images.add((f"{origin}:{tag}", f"{pulled}:{tag}"))
-    if draft.wanted.stack == OPERATOR:
-        for section in _deployed(draft, values):
-            images.update(_section_references(draft, values, section))
+    if builder.wanted.stack == OPERATOR:
+        for section in _deployed(builder, values):
+            images.update(_section_references(builder, values, section))
     return sorted(images)
 
 
-def _plain_charts(draft: Draft) -> dict[str, tuple[str, str]]:
+def _plain_charts(builder: ValuesBuilder) -> dict[str, tuple[str, str]]:
     """The charts and subcharts with one `image`: the prefix of their values, and their repository and tag."""
-    stack, charts = draft.wanted.stack, {}
+    stack, charts = builder.wanted.stack, {}
     if stack in STANDALONE_REPOSITORY:
-        charts[""] = (STANDALONE_REPOSITORY[stack], f"v{draft.chart_version}")
+        charts[""] = (STANDALONE_REPOSITORY[stack], f"v{builder.chart_version}")
     if stack in NFD_KEY:
-        charts[f"{NFD_KEY[stack]}."] = (NFD_REPOSITORY, nfd_tag(stack, draft.version))
+        charts[f"{NFD_KEY[stack]}."] = (NFD_REPOSITORY, nfd_tag(stack, builder.version))
     return charts
 
 
@@ -114,20 +114,20 @@ def _moved(repository: str, registry: str) -> str:
     return f"{registry.rstrip('/')}/{repository.partition('/')[2]}"
 
 
-def _driver_digest(draft: Draft, tag: str) -> str:
-    digests = draft.wanted.digests
+def _driver_digest(builder: ValuesBuilder, tag: str) -> str:
+    digests = builder.wanted.digests
     return str(digests.get(f"driver-{tag}") or digests.get("driver") or "")
 
 
-def _check_digests(draft: Draft, values: Values) -> None:
-    sections, systems = draft.images, os_tags(draft)
+def _check_digests(builder: ValuesBuilder, values: Values) -> None:
+    sections, systems = builder.images, os_tags(builder)
     per_os = {_name(sections[section]).partition(":")[0] for section in _PER_OS if section in sections}
-    references = [*sections.values(), *(repository for repository, _ in _plain_charts(draft).values())]
+    references = [*sections.values(), *(repository for repository, _ in _plain_charts(builder).values())]
     drivers = {f"driver-{tag}" for tag in systems}
     names = {_name(reference).partition(":")[0] for reference in references} | drivers
-    for name, digest in draft.wanted.digests.items():
+    for name, digest in builder.wanted.digests.items():
         if name not in names:
-            problem = f"{draft.title} has no image {redact(name)}.", f"Pin any of {', '.join(sorted(names))}."
+            problem = f"{builder.title} has no image {redact(name)}.", f"Pin any of {', '.join(sorted(names))}."
         elif not _DIGEST.fullmatch(str(digest)):
             problem = f"The digest of {name} is malformed.", "Write sha256: and 64 hexadecimal digits."
         elif name in per_os and len(systems) > 1:
@@ -139,10 +139,10 @@ def _check_digests(draft: Draft, values: Values) -> None:
             problem = "A precompiled driver has an image for each kernel, and takes no digest.", "Remove the pin."
         else:
             continue
-        draft.refuse(codes.VALUES_INVALID, *problem)
+        builder.refuse(codes.VALUES_INVALID, *problem)
 
 
-def _deployed(draft: Draft, values: Values) -> Iterator[str]:
+def _deployed(builder: ValuesBuilder, values: Values) -> Iterator[str]:
     """The sections whose pods the operator runs (controllers/state_manager.go)."""
 
     def enabled(**defaults: bool) -> list[str]:
@@ -151,7 +151,7 @@ def _deployed(draft: Draft, values: Values) -> Iterator[str]:
     yield from ("operator", "validator", *enabled(dcgm=False, dcgmExporter=True))
     if enabled(driver=True):
         yield from ("driver", "driver.manager", *enabled(gds=False, gdrcopy=False))
-    if draft.gpu_cluster:
+    if builder.gpu_cluster:
         yield "draDriver"
         return
     yield from enabled(toolkit=True, devicePlugin=True, gfd=True, migManager=True, nodeStatusExporter=False)
@@ -166,31 +166,31 @@ def _deployed(draft: Draft, values: Values) -> Iterator[str]:
         yield from enabled(kataSandboxDevicePlugin=True, ccManager=True)
     else:
         yield from enabled(sandboxDevicePlugin=True)
-        if draft.version < (26, 3):
+        if builder.version < (26, 3):
             yield from enabled(ccManager=False)
 
 
-def _section_references(draft: Draft, values: Values, section: str) -> Iterator[tuple[str, str]]:
-    image = section_image(draft, values, section)
+def _section_references(builder: ValuesBuilder, values: Values, section: str) -> Iterator[tuple[str, str]]:
+    image = section_image(builder, values, section)
     # Some sections have no image until users name one.
     if not all(image.values()):
         return
     # An image that users name themselves has no known origin.
-    is_users = get(draft.user, f"{section}.repository") or get(draft.user, f"{section}.image")
-    origin = image if is_users else section_image(draft, {}, section)
-    for tag in _tags(draft, values, section, image["version"]):
+    is_users = get(builder.user, f"{section}.repository") or get(builder.user, f"{section}.image")
+    origin = image if is_users else section_image(builder, {}, section)
+    for tag in _tags(builder, values, section, image["version"]):
         suffix = f"@{tag}" if tag.startswith("sha256:") else f":{tag}"
         yield f"{origin['repository']}/{origin['image']}{suffix}", f"{image['repository']}/{image['image']}{suffix}"
 
 
-def _tags(draft: Draft, values: Values, section: str, version: str) -> Iterator[str]:
-    driver = draft.wanted.driver
+def _tags(builder: ValuesBuilder, values: Values, section: str, version: str) -> Iterator[str]:
+    driver = builder.wanted.driver
     if section not in _PER_OS or driver is None:
         yield version
     elif section == "driver" and get(values, "driver.usePrecompiled"):
         for kernel, name, release in driver.kernels:
-            yield f"{version}-{kernel}-{os_tag((name, release), draft.version)}"
+            yield f"{version}-{kernel}-{os_tag((name, release), builder.version)}"
     else:
-        for tag in os_tags(draft):
-            chosen = driver_version(draft, values, tag) if section == "driver" else version
+        for tag in os_tags(builder):
+            chosen = driver_version(builder, values, tag) if section == "driver" else version
             yield chosen if "sha256:" in chosen else f"{chosen}-{tag}"

@@ -8,7 +8,7 @@ from ...module_utils._common.codes import charts as codes
 from ...module_utils._common.findings import Finding, Refusal
 from ...module_utils._common.value_tree import Values, get, merge, plain, unique
 from . import operator, standalone, toolkit
-from .builder import Draft
+from .builder import ValuesBuilder
 from .catalogue import is_listed, unlisted_warnings
 from .defaults import NFD_KEY, gpu_node_tolerations, other_tolerations
 from .driver_objects import driver_objects
@@ -26,27 +26,27 @@ _MIG_STRATEGIES = ("none", "single", "mixed")
 
 def render(wanted: Wanted) -> Rendered:
     """Raises a `Refusal` that holds every trap found. Its messages name users' keys, never their values."""
-    draft = Draft(wanted)
+    builder = ValuesBuilder(wanted)
     derive, check = _STACKS[wanted.stack]
-    derive(draft)
-    derive_images(draft)
-    _derive_tolerations(draft)
+    derive(builder)
+    derive_images(builder)
+    _derive_tolerations(builder)
 
-    values = merge(draft.values, draft.user)
-    _check_features(draft)
-    _check_mig_strategy(draft, values)
-    check(draft, values)
-    pin_digests(draft, values)
-    findings = [*_key_findings(draft), *draft.overridden(values), *draft.findings]
+    values = merge(builder.values, builder.user)
+    _check_features(builder)
+    _check_mig_strategy(builder, values)
+    check(builder, values)
+    pin_digests(builder, values)
+    findings = [*_key_findings(builder), *builder.overridden(values), *builder.findings]
     if errors := [finding for finding in findings if finding.severity == "error"]:
         raise Refusal(*unique(errors))
-    warnings = [*unlisted_warnings(wanted.stack, draft.chart_version), *unique(findings)]
+    warnings = [*unlisted_warnings(wanted.stack, builder.chart_version), *unique(findings)]
 
-    images = list_images(draft, values)
+    images = list_images(builder, values)
     if wanted.stack == OPERATOR:
-        objects = plain(driver_objects(draft, values))
-        runtime_class = operator.workload_runtime_class(draft, values)
-        return Rendered(values, objects, images, runtime_class, warnings, toolkit.needs_variable(draft, values))
+        objects = plain(driver_objects(builder, values))
+        runtime_class = operator.workload_runtime_class(builder, values)
+        return Rendered(values, objects, images, runtime_class, warnings, toolkit.needs_variable(builder, values))
     if wanted.stack == DEVICE_PLUGIN:
         runtime_class = standalone.workload_runtime_class(values)
         objects, needs_variable = [standalone.runtime_class_object()], standalone.needs_variable(values)
@@ -54,10 +54,10 @@ def render(wanted: Wanted) -> Rendered:
     return Rendered(values, [], images, warnings=warnings)
 
 
-def _key_findings(draft: Draft) -> list[Finding]:
+def _key_findings(builder: ValuesBuilder) -> list[Finding]:
     """A chart that is newer than the tables may have gained a key."""
-    findings = check_keys(draft.wanted.stack, draft.chart_version, draft.user)
-    if is_listed(draft.wanted.stack, draft.chart_version):
+    findings = check_keys(builder.wanted.stack, builder.chart_version, builder.user)
+    if is_listed(builder.wanted.stack, builder.chart_version):
         return findings
     return [
         replace(each, severity="warning", message=f"Unless it is new in this version: {each.message}")
@@ -67,25 +67,25 @@ def _key_findings(draft: Draft) -> list[Finding]:
     ]
 
 
-def _derive_tolerations(draft: Draft) -> None:
+def _derive_tolerations(builder: ValuesBuilder) -> None:
     """Helm replaces lists, so each one that anybody adds to starts from the chart's own."""
-    wanted = draft.wanted
+    wanted = builder.wanted
     collector: dict[str, list[dict[str, str]]] = (
         {f"{NFD_KEY[wanted.stack]}.gc.tolerations": []} if wanted.stack in NFD_KEY else {}
     )
     for lists, added in (
-        (gpu_node_tolerations(wanted.stack, draft.version), wanted.tolerations),
-        ({**other_tolerations(wanted.stack, draft.version), **collector}, wanted.controller_tolerations),
+        (gpu_node_tolerations(wanted.stack, builder.version), wanted.tolerations),
+        ({**other_tolerations(wanted.stack, builder.version), **collector}, wanted.controller_tolerations),
     ):
         for path, defaults in lists.items():
-            if added or get(draft.user, path) is not None:
-                draft.set(path, unique([*defaults, *plain(added)]))
+            if added or get(builder.user, path) is not None:
+                builder.set(path, unique([*defaults, *plain(added)]))
 
 
-def _check_features(draft: Draft) -> None:
-    wanted = draft.wanted
+def _check_features(builder: ValuesBuilder) -> None:
+    wanted = builder.wanted
     is_operator = wanted.stack == OPERATOR
-    has_policy = is_operator and not draft.gpu_cluster
+    has_policy = is_operator and not builder.gpu_cluster
     has_plugin = has_policy or wanted.stack == DEVICE_PLUGIN
     policy = "the GPU Operator with allocator device_plugin"
     for asked, able, feature, provider in (
@@ -96,17 +96,21 @@ def _check_features(draft: Draft) -> None:
         (wanted.sharing, has_plugin, "share GPUs node by node", "allocator device_plugin"),
     ):
         if asked and not able:
-            subject = f"{draft.title} with allocator dra" if draft.gpu_cluster else draft.title
-            draft.refuse(codes.CHART_FEATURE_MISSING, f"{subject} cannot {feature}.", f"Use {provider}, or do without.")
+            subject = f"{builder.title} with allocator dra" if builder.gpu_cluster else builder.title
+            builder.refuse(
+                codes.CHART_FEATURE_MISSING, f"{subject} cannot {feature}.", f"Use {provider}, or do without."
+            )
 
 
-def _check_mig_strategy(draft: Draft, values: Values) -> None:
-    strategy = get(values, "mig.strategy" if draft.wanted.stack == OPERATOR else "migStrategy", "single")
+def _check_mig_strategy(builder: ValuesBuilder, values: Values) -> None:
+    strategy = get(values, "mig.strategy" if builder.wanted.stack == OPERATOR else "migStrategy", "single")
     if strategy not in _MIG_STRATEGIES:
-        draft.refuse(codes.VALUES_INVALID, "The MIG strategy is unknown.", f"Use one of {', '.join(_MIG_STRATEGIES)}.")
-    for name, profiles in draft.wanted.mig_layouts.items():
+        builder.refuse(
+            codes.VALUES_INVALID, "The MIG strategy is unknown.", f"Use one of {', '.join(_MIG_STRATEGIES)}."
+        )
+    for name, profiles in builder.wanted.mig_layouts.items():
         if len(profiles) > 1 and strategy != "mixed":
-            draft.refuse(
+            builder.refuse(
                 codes.MIG_LAYOUT_IMPOSSIBLE,
                 f"MIG layout {name} has several profiles, which only the mixed strategy can advertise.",
                 "Use the mixed strategy, or one profile for each node.",

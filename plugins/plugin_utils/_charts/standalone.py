@@ -8,7 +8,7 @@ from ...module_utils._common.codes import charts as codes
 from ...module_utils._common.redact import redact
 from ...module_utils._common.value_tree import Values, get, merge
 from ...module_utils._node.toolkit import ACCEPT_UNPRIVILEGED
-from .builder import Draft
+from .builder import ValuesBuilder
 from .plugin_configs import plugin_configs
 from .sharing import check_sharing, derive_gfd, derive_sharing
 from .wanted import DEVICE_PLUGIN, DRA
@@ -32,55 +32,55 @@ _FLAGS = {
 _DRIVER_IS_THERE = "that is where the nodes have their driver"
 
 
-def derive_device_plugin(draft: Draft) -> None:
-    wanted = draft.wanted
-    draft.switch("devicePlugin.enabled", True, "GPU allocator")
+def derive_device_plugin(builder: ValuesBuilder) -> None:
+    wanted = builder.wanted
+    builder.switch("devicePlugin.enabled", True, "GPU allocator")
     # Left unset, NFD follows gfd.enabled.
-    draft.switch("nfd.enabled", wanted.nfd, "NFD")
-    derive_gfd(draft)
-    draft.fix("runtimeClassName", RUNTIME_CLASS, "the plugin finds GPUs only under the nodes' NVIDIA runtime handler")
-    draft.fix("nvidiaDriverRoot", wanted.driver_root, _DRIVER_IS_THERE)
-    _derive_list_strategy(draft)
+    builder.switch("nfd.enabled", wanted.nfd, "NFD")
+    derive_gfd(builder)
+    builder.fix("runtimeClassName", RUNTIME_CLASS, "the plugin finds GPUs only under the nodes' NVIDIA runtime handler")
+    builder.fix("nvidiaDriverRoot", wanted.driver_root, _DRIVER_IS_THERE)
+    _derive_list_strategy(builder)
     # The plugin asks for its own GPUs by the variable. The chart's securityContext would outrank the other switch.
-    is_strict = wanted.strict_hosts or not _by_variable(merge(draft.values, draft.user))
-    if is_strict and not (draft.user.get("securityContext") or draft.user.get("compatWithCPUManager")):
-        draft.set("securityContext.capabilities.add", ["SYS_ADMIN"])
+    is_strict = wanted.strict_hosts or not _by_variable(merge(builder.values, builder.user))
+    if is_strict and not (builder.user.get("securityContext") or builder.user.get("compatWithCPUManager")):
+        builder.set("securityContext.capabilities.add", ["SYS_ADMIN"])
     if wanted.mig_strategy:
-        draft.fix("migStrategy", wanted.mig_strategy, "the nodes' resources are expected under that strategy")
+        builder.fix("migStrategy", wanted.mig_strategy, "the nodes' resources are expected under that strategy")
     if wanted.sharing:
-        derive_sharing(draft)
+        derive_sharing(builder)
 
 
-def check_device_plugin(draft: Draft, values: Values) -> None:
-    _check_namespace(draft, values)
-    check_sharing(draft, values, values.get("migStrategy"))
-    _check_outranked_flags(draft, values)
-    if draft.wanted.allocator == DRA:
-        draft.refuse(
+def check_device_plugin(builder: ValuesBuilder, values: Values) -> None:
+    _check_namespace(builder, values)
+    check_sharing(builder, values, values.get("migStrategy"))
+    _check_outranked_flags(builder, values)
+    if builder.wanted.allocator == DRA:
+        builder.refuse(
             codes.VALUES_COMPONENT_DOUBLED,
             "The device plugin's chart is wanted with allocator dra, but a node can have only one allocator.",
             "Use the DRA driver's chart, or allocator device_plugin.",
         )
     if get(values, "config.map") and get(values, "config.name"):
-        draft.refuse(
+        builder.refuse(
             codes.VALUES_CONFLICT,
             "config.name names a ConfigMap of yours, but the release brings its own configs in config.map.",
             "Put your configs under config.map, or leave all sharing to your ConfigMap.",
         )
     if not all(each <= set(_LIST_STRATEGIES) for each in _list_strategies(values)):
-        draft.refuse(
+        builder.refuse(
             codes.VALUES_INVALID,
             "deviceListStrategy is not one that the plugin knows.",
             f"Use one or more of {', '.join(_LIST_STRATEGIES)}, in one text with commas between.",
         )
     if isinstance(values.get("deviceListStrategy"), list):
-        draft.refuse(
+        builder.refuse(
             codes.VALUES_INVALID,
             "The chart ignores a deviceListStrategy that is a list.",
             "Write one text, with commas between the strategies.",
         )
-    if draft.wanted.strict_hosts:
-        _check_strict_devices(draft, values)
+    if builder.wanted.strict_hosts:
+        _check_strict_devices(builder, values)
 
 
 def workload_runtime_class(values: Values) -> str | None:
@@ -119,58 +119,60 @@ def runtime_class_object() -> Values:
     }
 
 
-def derive_dra(draft: Draft) -> None:
-    draft.switch("resources.gpus.enabled", True, "GPU allocator")
-    draft.fix("gpuResourcesEnabledOverride", True, "the chart refuses to allocate GPUs without it")
-    draft.fix("nvidiaDriverRoot", draft.wanted.driver_root, _DRIVER_IS_THERE)
-    if root := draft.wanted.kubelet_root:
+def derive_dra(builder: ValuesBuilder) -> None:
+    builder.switch("resources.gpus.enabled", True, "GPU allocator")
+    builder.fix("gpuResourcesEnabledOverride", True, "the chart refuses to allocate GPUs without it")
+    builder.fix("nvidiaDriverRoot", builder.wanted.driver_root, _DRIVER_IS_THERE)
+    if root := builder.wanted.kubelet_root:
         reason = "that is where the nodes' kubelet looks for plugins"
-        draft.fix("kubeletPlugin.kubeletRegistrarDirectoryPath", f"{root}/plugins_registry", reason)
-        draft.fix("kubeletPlugin.kubeletPluginsDirectoryPath", f"{root}/plugins", reason)
+        builder.fix("kubeletPlugin.kubeletRegistrarDirectoryPath", f"{root}/plugins_registry", reason)
+        builder.fix("kubeletPlugin.kubeletPluginsDirectoryPath", f"{root}/plugins", reason)
 
 
-def check_dra(draft: Draft, values: Values) -> None:
-    _check_namespace(draft, values)
+def check_dra(builder: ValuesBuilder, values: Values) -> None:
+    _check_namespace(builder, values)
 
 
-def _check_strict_devices(draft: Draft, values: Values) -> None:
-    cause = f"On {draft.wanted.strict_hosts[0]}, {ACCEPT_UNPRIVILEGED} is false"
+def _check_strict_devices(builder: ValuesBuilder, values: Values) -> None:
+    cause = f"On {builder.wanted.strict_hosts[0]}, {ACCEPT_UNPRIVILEGED} is false"
     if {"envvar"} in _list_strategies(values):
-        draft.refuse(
+        builder.refuse(
             codes.VALUES_CONFLICT,
             f"{cause}, so under the strategy envvar an unprivileged pod would get none of the GPUs that it is given.",
             "Set operator_handoff_device_list_strategy to cdi-cri, or to volume-mounts where the runtime has no CDI.",
         )
     if not _has_sys_admin(values):
-        draft.refuse(
+        builder.refuse(
             codes.VALUES_CONFLICT,
             f"{cause}, so with your securityContext the plugin itself would find no GPU.",
             "Add SYS_ADMIN to securityContext.capabilities.add.",
         )
 
 
-def _derive_list_strategy(draft: Draft) -> None:
+def _derive_list_strategy(builder: ValuesBuilder) -> None:
     """Leaving it out lets the user's configs choose. envvar is also the plugin's own default."""
-    strategy, own = draft.wanted.device_list_strategy, plugin_configs(DEVICE_PLUGIN, draft.user)
+    strategy, own = builder.wanted.device_list_strategy, plugin_configs(DEVICE_PLUGIN, builder.user)
     if strategy not in (None, "envvar"):
-        draft.ask("deviceListStrategy", strategy, "device_list_strategy")
+        builder.ask("deviceListStrategy", strategy, "device_list_strategy")
     elif not (own.is_external or any(get(own.parsed(name), _LIST_FLAG) for name in own.texts)):
-        draft.set("deviceListStrategy", strategy or draft.wanted.default_list_strategy)
+        builder.set("deviceListStrategy", strategy or builder.wanted.default_list_strategy)
 
 
-def _check_outranked_flags(draft: Draft, values: Values) -> None:
+def _check_outranked_flags(builder: ValuesBuilder, values: Values) -> None:
     configs, strategy = plugin_configs(DEVICE_PLUGIN, values), values.get("deviceListStrategy")
     for name in configs.texts:
         config, title = configs.parsed(name), f"Device plugin config {redact(name)}"
         if strategy and _names(get(config, _LIST_FLAG, strategy)) != _names(strategy):
-            draft.refuse(
+            builder.refuse(
                 codes.VALUES_CONFLICT,
                 f"{title} sets {_LIST_FLAG}, which the release's own deviceListStrategy would outrank.",
                 "Keep only one: that flag, or operator_handoff_device_list_strategy, or deviceListStrategy.",
             )
         for key, flag in _FLAGS.items():
             if values.get(key) is not None and get(config, flag, values[key]) != values[key]:
-                draft.warn(codes.VALUES_KEY_IGNORED, f"{title} sets {flag}, which {key} outranks.", "Remove the flag.")
+                builder.warn(
+                    codes.VALUES_KEY_IGNORED, f"{title} sets {flag}, which {key} outranks.", "Remove the flag."
+                )
 
 
 def _list_strategies(values: Values) -> list[set[str]]:
@@ -184,10 +186,10 @@ def _names(strategies: Any) -> set[str]:
     return set(map(str, strategies)) if isinstance(strategies, list) else set(str(strategies).split(","))
 
 
-def _check_namespace(draft: Draft, values: Values) -> None:
-    if draft.wanted.namespace == "default" and not values.get("allowDefaultNamespace"):
-        draft.refuse(
+def _check_namespace(builder: ValuesBuilder, values: Values) -> None:
+    if builder.wanted.namespace == "default" and not values.get("allowDefaultNamespace"):
+        builder.refuse(
             codes.VALUES_CONFLICT,
-            f"{draft.title} refuses to run in the namespace `default`.",
+            f"{builder.title} refuses to run in the namespace `default`.",
             "Choose another namespace, or add `allowDefaultNamespace: true` to your values.",
         )

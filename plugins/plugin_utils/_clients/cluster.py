@@ -11,7 +11,7 @@ import yaml
 
 from ...module_utils._cluster import lease, requests
 from ...module_utils._cluster.checkpoint import Checkpoint, Event, Passed
-from ...module_utils._cluster.drain_check import Needs, Outlook
+from ...module_utils._cluster.drain_check import DrainCheck, Needs
 from ...module_utils._cluster.gpu_holders import GpuHolder
 from ...module_utils._cluster.gpu_pods import GpuPod
 from ...module_utils._cluster.helm import Release, ReleaseChange, WantedRelease
@@ -74,7 +74,7 @@ class ClusterClient:
     def unfinished_pods(self, node: str, rules: DrainRules) -> list[str]:
         return self._call(requests.read_unfinished_pods, node, rules)
 
-    def outlooks(self, rules_by_node: Mapping[str, DrainRules], needs: Needs) -> dict[str, Outlook]:
+    def drain_checks(self, rules_by_node: Mapping[str, DrainRules], needs: Needs) -> dict[str, DrainCheck]:
         return self._call(requests.check_drains, dict(rules_by_node), needs) if rules_by_node else {}
 
     def require_rights(self, rights: list[dict[str, str]]) -> None:
@@ -137,13 +137,15 @@ class ClusterClient:
     def probe_packages(self, questions: Mapping[str, Object], selector: str, timeout: int) -> dict[str, Answer]:
         return self._call(requests.probe_packages, plain(questions), selector, timeout)
 
-    def take_slots(self, wish: lease.Wish) -> lease.Answer:
-        return self._call(requests.take_slots, wish)
+    def take_slots(self, desired: lease.SlotRequest) -> lease.Answer:
+        return self._call(requests.take_slots, desired)
 
-    def free_slots(self, wish: lease.Wish, *, failed: bool = False) -> None:
-        self._call(requests.free_slots, wish, failed)
+    def free_slots(self, desired: lease.SlotRequest, *, failed: bool = False) -> None:
+        self._call(requests.free_slots, desired, failed)
 
-    def pass_checkpoint(self, wanted: Checkpoint, slot: lease.Wish | None = None, event: Event | None = None) -> Passed:
+    def pass_checkpoint(
+        self, wanted: Checkpoint, slot: lease.SlotRequest | None = None, event: Event | None = None
+    ) -> Passed:
         return self._call(requests.pass_checkpoint, wanted, slot, event)
 
     def leave(self, node: str, event: Event | None) -> KubeNode:

@@ -35,7 +35,7 @@ class ModuleCrashed(Exception):
         self.result = result
 
 
-class ModuleInquiry:
+class ModuleClient:
     def __init__(self, execute_in_check_mode: Callable[[str, Result], Result], shell: Shell) -> None:
         self._execute, self._shell = execute_in_check_mode, shell
         self._has_python = True

@@ -21,6 +21,7 @@ from ...module_utils._common.findings import Finding, Refusal
 from ...module_utils._common.host import Completed
 from .._settings.limits import check_variable
 from .._settings.refused_value import unevaluated
+from .._settings.unknown import unknown_variables
 from .node import ModuleCrashed, Result
 from .rerun import rerun_command
 from .untrusted import as_result
@@ -42,7 +43,10 @@ def refusing_lost_host() -> Iterator[None]:
     try:
         yield
     except AnsibleConnectionFailure as failure:
-        raise HOST_UNREACHABLE.refusal(" ".join(str(failure).split()), "Look at its console.") from None
+        raise HOST_UNREACHABLE.refusal(
+            " ".join(str(failure).split()),
+            "Check it with `ansible HOST -m ping`. If it does not answer, look at its console.",
+        ) from None
 
 
 class Task:
@@ -139,6 +143,11 @@ class Task:
             if isinstance(path := values.get(name), str) and path and "://" not in path:
                 values[name] = os.path.abspath(os.path.expanduser(path))
         return values
+
+    def warn_of_unknown_variables(self, *, is_audit: bool = False) -> None:
+        """Without the host's name, so that Ansible prints each warning once."""
+        for finding in unknown_variables(self.vars, is_audit=is_audit):
+            self.warn(finding)
 
     def _evaluated(self, name: str) -> Any:
         # Templating recurses, and would follow every alias.

@@ -76,7 +76,8 @@ def check_versions(files: list[ConfigFile], release: str) -> None:
 def refuse_disabled_cri(file: ConfigFile) -> NoReturn:
     raise codes.CRI_DISABLED.refusal(
         f"{file.where('disabled_plugins')}: `disabled_plugins` turns the CRI plugin off, so no handler would work.",
-        "Set `enable_cri: true` to turn it on, or point `path` at the config of the containerd that the kubelet uses.",
+        "To turn it on, set container_toolkit_enable_cri=true. In a task of your own, set `enable_cri: true`, or point "
+        "`path` at the config of the containerd that the kubelet uses.",
     )
 
 
@@ -85,7 +86,7 @@ def refuse_unloadable(files: list[ConfigFile], complaint: str) -> NoReturn:
     mistake = next(filter(None, map(_first_mistake, files)), None)
     message = f"{mistake}. containerd says: " if mistake else f"containerd cannot load {files[0].path}: "
     raise codes.CONTAINERD_CONFIG_INVALID.refusal(
-        for_display(f"{message}{complaint}."), "Mend the file, and check it with `containerd config dump`."
+        for_display(f"{message}{complaint}."), "Fix the file, and check it with `containerd config dump`."
     )
 
 

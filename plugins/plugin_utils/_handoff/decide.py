@@ -44,7 +44,7 @@ def decide(
     members: Mapping[str, Member],
     cluster: Cluster,
     found: Installation,
-    wish: StackSettings,
+    desired: StackSettings,
     version: str,
     namespace: str,
     chart_images: Mapping[str, str],
@@ -60,49 +60,54 @@ def decide(
     for placed in (each for each in fleet if each.member.runs_containers):
         if mismatch := layers.class_mismatch(placed.member, cluster):
             raise Refusal(for_host(placed.host, mismatch))
-    given, wish = wish.values, replace(wish, values=without_copied_defaults(wish.stack, numbers(version), wish.values))
-    sandbox = _needs_sandbox(fleet, cluster, wish)
+    given, desired = (
+        desired.values,
+        replace(desired, values=without_copied_defaults(desired.stack, numbers(version), desired.values)),
+    )
+    sandbox = _needs_sandbox(fleet, cluster, desired)
     fleet = [_with_kept_workload(placed, cluster) for placed in fleet]
     unread = _unread(fleet, cluster)
-    allocator = layers.choose_allocator(fleet, cluster, found, wish, version)
-    layouts = partitions.resolve_layouts(fleet, wish, allocator)
-    kept = partitions.layouts_to_keep(unread, wish, allocator)
+    allocator = layers.choose_allocator(fleet, cluster, found, desired, version)
+    layouts = partitions.resolve_layouts(fleet, desired, allocator)
+    kept = partitions.layouts_to_keep(unread, desired, allocator)
     profiles = {**partitions.profiles_by_host(fleet, layouts), **partitions.profiles_by_node(unread)}
-    stays_open = isolation.operators_obstacle(fleet, unread, cluster, wish)
+    stays_open = isolation.operators_obstacle(fleet, unread, cluster, desired)
     wanted = Wanted(
-        stack=wish.stack,
+        stack=desired.stack,
         chart_version=version,
         namespace=namespace,
         allocator=allocator,
-        driver=layers.operator_driver(fleet, cluster, wish),
-        toolkit=layers.operator_toolkit(fleet, wish, allocator),
+        driver=layers.operator_driver(fleet, cluster, desired),
+        toolkit=layers.operator_toolkit(fleet, desired, allocator),
         nfd=not found.foreign(snapshot.NFD),
         gfd=not found.foreign(snapshot.GFD),
-        mig_strategy=partitions.choose_strategy(profiles, partitions.partly_partitioned(fleet, layouts), cluster, wish),
+        mig_strategy=partitions.choose_strategy(
+            profiles, partitions.partly_partitioned(fleet, layouts), cluster, desired
+        ),
         mig_layouts={layout.name: layout.profiles for layout in (*layouts.values(), *kept) if not layout.built_in},
         mig_profiles=tuple(sorted({name for names in profiles.values() for name in names})),
-        sharing=_sharing(fleet, cluster, wish),
+        sharing=_sharing(fleet, cluster, desired),
         plugin_labels=_plugin_labels(fleet, unread, cluster),
         mig_labels=partitions.labelled_layouts(fleet, layouts, unread),
         sandbox=sandbox,
         containers=_has_containers(fleet, unread, cluster),
-        tolerations=tolerations_of(wish),
-        controller_tolerations=controller_tolerations(fleet, cluster, wish),
+        tolerations=tolerations_of(desired),
+        controller_tolerations=controller_tolerations(fleet, cluster, desired),
         kubelet_root=kubelet_root(fleet, allocator),
-        device_list_strategy=wish.device_list_strategy,
-        default_list_strategy=isolation.list_strategy(fleet, unread, cluster, wish),
+        device_list_strategy=desired.device_list_strategy,
+        default_list_strategy=isolation.list_strategy(fleet, unread, cluster, desired),
         strict_toolkit=stays_open is None and not keeps_toolkit_open,
         strict_hosts=tuple(placed.host for placed in fleet if placed.member.strict_devices),
-        registry=wish.registry,
-        pull_secrets=wish.pull_secrets,
-        digests=wish.digests,
-        metrics_csv=METRICS_CSV if wish.alerts and wish.stack == OPERATOR else None,
+        registry=desired.registry,
+        pull_secrets=desired.pull_secrets,
+        digests=desired.digests,
+        metrics_csv=METRICS_CSV if desired.alerts and desired.stack == OPERATOR else None,
         user_values=given,
         chart_images=chart_images,
     )
     if wanted.driver:
-        refuse_several_versions(versions_to_keep(fleet, cluster, wish))
-    partitions.refuse_orphaned_layouts(fleet, wanted, wish)
+        refuse_several_versions(versions_to_keep(fleet, cluster, desired))
+    partitions.refuse_orphaned_layouts(fleet, wanted, desired)
     rendered = render(wanted)
     _refuse_lost_vms(unread, cluster, rendered)
     findings += rendered.warnings
@@ -116,7 +121,7 @@ def decide(
     tolerations = stack_tolerations(wanted, rendered.values)
     for placed in fleet:
         warnings = layers.node_warnings(placed, allocator, needs_cdi=needs_cdi) + scheduling_warnings(
-            placed, found, wish, tolerations
+            placed, found, desired, tolerations
         )
         findings += [for_host(placed.host, warning) for warning in warnings]
     _refuse_live_conversion(cluster, rendered, version)
@@ -152,10 +157,10 @@ def _with_kept_workload(placed: Placed, cluster: Cluster) -> Placed:
     )
 
 
-def _needs_sandbox(fleet: list[Placed], cluster: Cluster, wish: StackSettings) -> bool:
+def _needs_sandbox(fleet: list[Placed], cluster: Cluster, desired: StackSettings) -> bool:
     """With it off, the operator takes every Node for a container node, and unbinds the GPUs of running VMs."""
     in_use = any(is_for_vms(cluster, node) for node in cluster.nodes)
-    is_users = get(wish.values, "sandboxWorkloads.enabled")
+    is_users = get(desired.values, "sandboxWorkloads.enabled")
     return (in_use and not is_users) or any(placed.member.workload == "vm-passthrough" for placed in fleet)
 
 
@@ -177,13 +182,13 @@ def _refuse_lost_vms(unread: list[KubeNode], cluster: Cluster, rendered: Rendere
             )
 
 
-def _sharing(fleet: list[Placed], cluster: Cluster, wish: StackSettings) -> tuple[Sharing, ...]:
+def _sharing(fleet: list[Placed], cluster: Cluster, desired: StackSettings) -> tuple[Sharing, ...]:
     """A config stays for as long as a Node's label names it, unless it is one of the user's."""
-    own = plugin_configs(wish.stack, wish.values)
+    own = plugin_configs(desired.stack, desired.values)
     labelled = (each for each in map(sharing_of, cluster.nodes) if each and not own.is_external)
-    wished = filter(None, (placed.member.sharing for placed in fleet))
+    requested = filter(None, (placed.member.sharing for placed in fleet))
     kept = (each for each in labelled if each.name not in own.texts)
-    return tuple(sorted({*wished, *kept}, key=lambda each: each.name))
+    return tuple(sorted({*requested, *kept}, key=lambda each: each.name))
 
 
 def _plugin_labels(fleet: list[Placed], unread: list[KubeNode], cluster: Cluster) -> dict[str, str]:

@@ -39,7 +39,7 @@ def kept_open(reason: str) -> Finding:
     return open_finding("See docs/security.md for the settings that close it.", f"That is needed by {reason}.")
 
 
-def list_strategy(fleet: Sequence[Placed], unread: Sequence[KubeNode], cluster: Cluster, wish: StackSettings) -> str:
+def list_strategy(fleet: Sequence[Placed], unread: Sequence[KubeNode], cluster: Cluster, desired: StackSettings) -> str:
     """For the standalone plugin. One that has left the variable stays as it is, whatever node joins."""
     plugins = (each for each in cluster.components if each.role == snapshot.DEVICE_PLUGIN and not each.is_operand)
     running = next((each.list_strategy for each in plugins), None)
@@ -50,14 +50,14 @@ def list_strategy(fleet: Sequence[Placed], unread: Sequence[KubeNode], cluster: 
         return _VARIABLE
     if not all(each.cdi_enabled for each in runtimes):
         # Where `site` is yet to turn CDI on, the better strategy is worth the wait.
-        may_mount = wish.delivery == "helm" or all(placed.member.accepts_mounts for placed in fleet)
+        may_mount = desired.delivery == "helm" or all(placed.member.accepts_mounts for placed in fleet)
         return _MOUNTS if may_mount and not all(each.supports_cdi for each in runtimes) else _VARIABLE
     is_new = all(is_at_least(each.version or "1.7.2", "1.7.2") for each in runtimes)
     return "cdi-cri" if is_new and is_at_least(cluster.version, "1.29") else "cdi-annotations"
 
 
 def operators_obstacle(
-    fleet: Sequence[Placed], unread: Sequence[KubeNode], cluster: Cluster, wish: StackSettings
+    fleet: Sequence[Placed], unread: Sequence[KubeNode], cluster: Cluster, desired: StackSettings
 ) -> Finding | None:
     """Why the operator's toolkit stays open for now. One setting serves all of its nodes, and restarts its pods."""
     if cluster.policy and cluster.policy.strict_devices:
@@ -72,7 +72,7 @@ def operators_obstacle(
         return open_finding("Run again once they have ended or been replaced.", f"It is in use by {abridge(users)}.")
     if plugin := next(filter(None, (old_plugin(cluster, each.node) for each in running)), None):
         return plugin
-    if wish.delivery == "helm" and not all(each.member.allow_restart for each in running):
+    if desired.delivery == "helm" and not all(each.member.allow_restart for each in running):
         return open_finding(
             "Run again with gpufleet_allow_restart=true.", "Closing that restarts the operator's toolkit pods."
         )

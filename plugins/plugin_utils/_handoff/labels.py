@@ -85,7 +85,7 @@ def needed(placed: Placed, wanted: Wanted) -> list[str]:
 
 
 def awaits_toolkit(placed: Placed, wanted: Wanted) -> bool:
-    """The operator's toolkit restarts the runtime when its pod arrives, so the node is let in only in its turn."""
+    """The operator's toolkit restarts the runtime when its pod arrives, so the node is let in only with a slot."""
     return bool(wanted.toolkit) and placed.member.runs_containers and placed.member.toolkit == NOBODY
 
 

@@ -11,7 +11,7 @@ from ...module_utils._common.codes import handoff as codes
 from ...module_utils._common.codes import node as node_codes
 from ...module_utils._common.codes import toolkit as toolkit_codes
 from ...module_utils._common.findings import Finding
-from ...module_utils._node.architectures import architecture_of, branch_of, objection
+from ...module_utils._node.architectures import architecture_of, blocker, branch_of
 from ...module_utils._node.kernel import natural_order
 from ...module_utils._runtimes.found import CRIO
 from .._charts import wanted as stacks
@@ -30,17 +30,17 @@ def is_at_least(version: str, minimum: str) -> bool:
 
 
 def choose_allocator(
-    fleet: list[Placed], cluster: Cluster, found: Installation, wish: StackSettings, chart_version: str
+    fleet: list[Placed], cluster: Cluster, found: Installation, desired: StackSettings, chart_version: str
 ) -> str:
-    by_stack = None if wish.stack == stacks.OPERATOR else wish.stack
-    named = None if wish.allocator == "auto" else wish.allocator
+    by_stack = None if desired.stack == stacks.OPERATOR else desired.stack
+    named = None if desired.allocator == "auto" else desired.allocator
     if by_stack and named not in (None, by_stack):
         raise node_codes.SETTING_INVALID.refusal(
-            f"Stack {wish.stack} cannot have allocator {named}.",
+            f"Stack {desired.stack} cannot have allocator {named}.",
             "Unset operator_handoff_allocator, or change the stack.",
         )
-    obstacles = _dra_obstacles(fleet, cluster, wish, chart_version)
-    allocator = by_stack or named or found.allocator or (DRA if wish.allocator and not obstacles else DEVICE_PLUGIN)
+    obstacles = _dra_obstacles(fleet, cluster, desired, chart_version)
+    allocator = by_stack or named or found.allocator or (DRA if desired.allocator and not obstacles else DEVICE_PLUGIN)
     if found.allocator not in (None, allocator):
         raise codes.ALLOCATOR_CONFLICT.refusal(
             f"The cluster's GPUs are allocated by {found.allocator}, and workloads depend on that.",
@@ -48,15 +48,15 @@ def choose_allocator(
         )
     if allocator == DRA and obstacles and found.allocator is None:
         raise codes.ALLOCATOR_UNFIT.refusal(
-            f"DRA cannot be used: {'; '.join(obstacles)}.", "Mend that, or use the device plugin."
+            f"DRA cannot be used: {'; '.join(obstacles)}.", "Fix that, or set operator_handoff_allocator=device_plugin."
         )
     return allocator
 
 
-def _dra_obstacles(fleet: list[Placed], cluster: Cluster, wish: StackSettings, chart_version: str) -> list[str]:
+def _dra_obstacles(fleet: list[Placed], cluster: Cluster, desired: StackSettings, chart_version: str) -> list[str]:
     def branch(placed: Placed) -> int | None:
         theirs = placed.member.driver == OPERATOR
-        return branch_of((with_users_driver(wish).driver_version if theirs else placed.member.driver_version) or "")
+        return branch_of((with_users_driver(desired).driver_version if theirs else placed.member.driver_version) or "")
 
     serving = [placed for placed in fleet if placed.member.runs_containers]
     problems = {
@@ -71,7 +71,7 @@ def _dra_obstacles(fleet: list[Placed], cluster: Cluster, wish: StackSettings, c
     obstacles = [f"{hosts_of(hosts)} has {problem}" for problem, hosts in problems.items() if hosts]
     if not is_at_least(cluster.version, _DRA_KUBERNETES):
         obstacles.append(f"Kubernetes {cluster.version} is older than {_DRA_KUBERNETES}")
-    if wish.stack == stacks.OPERATOR and not is_at_least(chart_version, _DRA_OPERATOR):
+    if desired.stack == stacks.OPERATOR and not is_at_least(chart_version, _DRA_OPERATOR):
         obstacles.append(f"the operator has it from {_DRA_OPERATOR}")
     if {HOST, OPERATOR} <= {each.member.driver for each in serving}:
         obstacles.append("its one driver root cannot serve host and operator drivers together")
@@ -79,7 +79,7 @@ def _dra_obstacles(fleet: list[Placed], cluster: Cluster, wish: StackSettings, c
 
 
 def operator_driver(
-    fleet: list[Placed], cluster: Cluster, wish: StackSettings, installed: str | None = None
+    fleet: list[Placed], cluster: Cluster, desired: StackSettings, installed: str | None = None
 ) -> OperatorDriver | None:
     """`installed` is the version in values that the new ones are merged into."""
     if bare := [placed for placed in fleet if placed.member.runs_containers and placed.member.driver == NOBODY]:
@@ -92,17 +92,18 @@ def operator_driver(
     ]:
         raise driver_codes.DRIVER_OWNER_CONFLICT.refusal(
             f"{hosts_of(doubled)} is to pass its GPUs to VMs, but its host driver holds them.",
-            "Remove that driver first.",
+            "Run gpufleet.nvidia.site on it with host_driver_state=absent first.",
         )
     users = [placed for placed in fleet if placed.member.runs_containers and placed.member.driver == OPERATOR]
     if not users:
         return None
-    if wish.stack != stacks.OPERATOR:
+    if desired.stack != stacks.OPERATOR:
         raise codes.NODE_UNPREPARED.refusal(
-            f"{hosts_of(users)} needs the operator's driver, which stack {wish.stack} lacks.", "Use the operator stack."
+            f"{hosts_of(users)} needs the operator's driver, which stack {desired.stack} lacks.",
+            "Set operator_handoff_stack=operator.",
         )
-    running = next(reversed(versions_to_keep(users, cluster, wish)), None)
-    asked = with_users_driver(wish)
+    running = next(reversed(versions_to_keep(users, cluster, desired)), None)
+    asked = with_users_driver(desired)
     refuse_unfit_driver(users, replace(asked, driver_version=asked.driver_version or running or installed))
     systems = {(placed.member.kernel, placed.member.system.os_id, placed.member.system.os_version) for placed in users}
     using = {placed.host for placed in users}
@@ -110,10 +111,10 @@ def operator_driver(
     read = {placed.node.name for placed in fleet}
     others.update(system for system, names in _nodes_by_system(cluster).items() if not names <= read)
     return OperatorDriver(
-        version=wish.driver_version,
+        version=desired.driver_version,
         running=running,
-        module_type=wish.driver_module_type,
-        precompiled=wish.driver_precompiled,
+        module_type=desired.driver_module_type,
+        precompiled=desired.driver_precompiled,
         systems=tuple(sorted({system[1:] for system in systems})),
         kernels=tuple(sorted(systems)),
         other_systems=tuple(sorted(others)),
@@ -130,12 +131,12 @@ def _nodes_by_system(cluster: Cluster) -> dict[tuple[str, str], set[str]]:
     return found
 
 
-def refuse_unfit_driver(users: list[Placed], wish: StackSettings) -> None:
-    flavour = None if wish.driver_module_type == "auto" else wish.driver_module_type
+def refuse_unfit_driver(users: list[Placed], desired: StackSettings) -> None:
+    flavour = None if desired.driver_module_type == "auto" else desired.driver_module_type
     for placed in users:
         for architecture in (architecture_of(int(device, 16)) for device in placed.member.device_ids):
-            reason = objection(architecture, flavour, branch_of(wish.driver_version or ""))
-            if architecture.last_branch and not wish.driver_version:
+            reason = blocker(architecture, flavour, branch_of(desired.driver_version or ""))
+            if architecture.last_branch and not desired.driver_version:
                 reason = f"needs branch {architecture.last_branch} or older, and the chart's own driver moves on"
             if reason:
                 raise driver_codes.DRIVER_WRONG_FLAVOUR.refusal(
@@ -145,7 +146,7 @@ def refuse_unfit_driver(users: list[Placed], wish: StackSettings) -> None:
                 )
 
 
-def operator_toolkit(fleet: list[Placed], wish: StackSettings, allocator: str) -> OperatorToolkit | None:
+def operator_toolkit(fleet: list[Placed], desired: StackSettings, allocator: str) -> OperatorToolkit | None:
     if allocator == DRA:  # Its plugin writes CDI specs by itself.
         return None
     serving = [placed for placed in fleet if placed.member.runs_containers]
@@ -157,7 +158,7 @@ def operator_toolkit(fleet: list[Placed], wish: StackSettings, allocator: str) -
     users = [placed for placed in serving if placed.member.toolkit != HOST]
     if not users:
         return None
-    if wish.stack != stacks.OPERATOR:
+    if desired.stack != stacks.OPERATOR:
         raise codes.NODE_UNPREPARED.refusal(
             f"{hosts_of(users)} has no container toolkit of its own.", "Run gpufleet.nvidia.site."
         )
@@ -176,7 +177,7 @@ def operator_toolkit(fleet: list[Placed], wish: StackSettings, allocator: str) -
             "The operator's toolkit takes one socket and one config, but "
             + "; ".join(f"{hosts_of(hosts)} has {paths}" for paths, hosts in by_paths.items())
             + ".",
-            "Install the toolkit on the hosts that differ, with role container_toolkit.",
+            "Run gpufleet.nvidia.site on the hosts that differ, with their own driver and toolkit.",
         )
     return next(iter(by_paths))
 

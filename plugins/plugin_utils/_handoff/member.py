@@ -7,8 +7,8 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
+from ...module_utils._cluster.matching import NodesById
 from ...module_utils._cluster.snapshot import Cluster, KubeNode, Policy
-from ...module_utils._cluster.survey import NodesById
 from ...module_utils._common.codes import handoff as codes
 from ...module_utils._common.findings import Finding, Refusal
 from ...module_utils._common.paths import IN_MAINTENANCE
@@ -20,7 +20,7 @@ from ...module_utils._runtimes.kubelet import DEFAULT_ROOT
 from ...module_utils._runtimes.variable_users import VariableUsers
 from .._charts.wanted import Sharing
 from .._health.host_faults import binary_fault, doubled_driver, service_fault
-from .._node_plan.builder import Draft
+from .._node_plan.builder import PlanBuilder
 from .._node_plan.gpu_count import lost_gpus
 from .._node_plan.sysext.health import handler_fault
 from .._node_plan.sysext.proof import driver_fault
@@ -114,29 +114,29 @@ class Placed:
     default_workload: str | None = None
 
 
-def describe_member(draft: Draft, stack: StackSettings, wish: NodeSettings) -> Member:
-    node, runtime = draft.node, draft.node.runtime
+def describe_member(builder: PlanBuilder, stack: StackSettings, desired: NodeSettings) -> Member:
+    node, runtime = builder.node, builder.node.runtime
     loaded = runtime.cri.settings
     handler = loaded.handlers.get("nvidia") if loaded else None
     operator_toolkit = node.toolkit.operator_running or (handler and handler.binary.startswith(OPERATOR_DIRECTORY))
     # On a sysext node /usr is read-only, and the toolkit is an extension even while none is merged.
-    host_toolkit = handler or node.toolkit.packaged_runtime_present or draft.driver_owner == owner.SYSEXT
+    host_toolkit = handler or node.toolkit.packaged_runtime_present or builder.driver_owner == owner.SYSEXT
     default = loaded.handlers.get(loaded.default_runtime) if loaded else None
-    is_unused = draft.settings.container_toolkit.runtime == "none" and not node.kubelet.cluster_member
+    is_unused = builder.settings.container_toolkit.runtime == "none" and not node.kubelet.cluster_member
     return Member(
         system=node.system,
         kernel=node.kernel.running,
         in_cluster=node.kubelet.cluster_member,
         has_cards=bool(node.pci.cards) and not node.pci.tegra,
-        device_ids=[gpu.device_id for gpu in draft.served_gpus],
-        driver=_driver_owner(draft),
+        device_ids=[gpu.device_id for gpu in builder.served_gpus],
+        driver=_driver_owner(builder),
         toolkit=OPERATOR if operator_toolkit else HOST if host_toolkit else NOBODY,
         driver_files_on_host=node.driver.on_disk is not None
         or node.driver.owner != owner.UNKNOWN
         or node.driver.has_smi,
         driver_version=node.driver.loaded.version if node.driver.loaded else None,
-        driver_fault=driver_fault(draft),
-        lost_gpus=lost_gpus(draft),
+        driver_fault=driver_fault(builder),
+        lost_gpus=lost_gpus(builder),
         doubled_driver=doubled_driver(node),
         details=node.details,
         runtime=RuntimeFacts(
@@ -149,7 +149,7 @@ def describe_member(draft: Draft, stack: StackSettings, wish: NodeSettings) -> M
             cdi_enabled=bool(loaded.cdi_enabled) if loaded else None,
             kubelet_root=node.kubelet.root_dir,
             drops_imports=runtime.kubespray is not None and not runtime.kubespray.imports_operator_drop_in,
-            handler_fault=handler_fault(node, draft.sysext) if draft.sysext else None,
+            handler_fault=handler_fault(node, builder.sysext) if builder.sysext else None,
             nvidia_handlers=[name for name, each in loaded.handlers.items() if "nvidia" in each.binary]
             if loaded
             else [],
@@ -160,17 +160,17 @@ def describe_member(draft: Draft, stack: StackSettings, wish: NodeSettings) -> M
             fault=None if is_unused else service_fault(node),
             binary_fault=binary_fault(node),
         ),
-        mig_layout=wish.mig_layout,
-        sharing=None if wish.sharing == "none" else Sharing(wish.sharing, wish.sharing_replicas),
-        workload=wish.workload,
-        cuda_version=wish.cuda_version,
-        allow_restart=draft.settings.gpufleet.allow_restart,
+        mig_layout=desired.mig_layout,
+        sharing=None if desired.sharing == "none" else Sharing(desired.sharing, desired.sharing_replicas),
+        workload=desired.workload,
+        cuda_version=desired.cuda_version,
+        allow_restart=builder.settings.gpufleet.allow_restart,
         strict_devices=node.toolkit.strict_devices,
         accepts_mounts=node.toolkit.accepts_mounts,
-        keeps_open=draft.sysext is not None and draft.settings.sysext_guard.strict_devices is False,
+        keeps_open=builder.sysext is not None and builder.settings.sysext_guard.strict_devices is False,
         variable_users=node.variable_users,
         hook_fault=hook_fault(node, host_toolkit=bool(host_toolkit and not operator_toolkit)),
-        evict_jobs=draft.settings.node_maintenance.evict_jobs,
+        evict_jobs=builder.settings.node_maintenance.evict_jobs,
         read_only_usr_local=node.cdi_hooks.read_only,
         left_out_of_service=IN_MAINTENANCE in node.files,
         stack_settings={
@@ -187,7 +187,7 @@ def place(members: Mapping[str, Member], cluster: Cluster) -> tuple[list[Placed]
             continue
         if not member.in_cluster:
             unplaced[host] = codes.NODE_NOT_IN_CLUSTER.finding(
-                "No kubelet runs on this host.", "Join it, and run again."
+                "No kubelet runs on this host.", "Join the host to the cluster, and run again."
             )
             continue
         try:
@@ -215,7 +215,7 @@ def hosts_of(fleet: list[Placed]) -> str:
     return abridge([placed.host for placed in fleet])
 
 
-def _driver_owner(draft: Draft) -> str:
-    if draft.driver_owner == OPERATOR:
+def _driver_owner(builder: PlanBuilder) -> str:
+    if builder.driver_owner == OPERATOR:
         return OPERATOR
-    return NOBODY if draft.node.driver.owner == owner.NONE else HOST
+    return NOBODY if builder.node.driver.owner == owner.NONE else HOST

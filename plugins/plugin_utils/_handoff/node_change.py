@@ -42,7 +42,7 @@ class Change:
         return ", ".join(words) or "its record"
 
 
-def is_fenced_by_user(node: KubeNode) -> bool:
+def is_opted_out_by_user(node: KubeNode) -> bool:
     return node.labels.get(OPERANDS) == "false" and OPERANDS not in _record(node)["labels"]
 
 
@@ -70,28 +70,28 @@ def plan_change(placed: Placed, wanted: Wanted, taints: Sequence[Taint], *, shar
     node, member, before = placed.node, placed.member, _record(placed.node)
     sharing = wanted_sharing(placed) if share else node.labels.get(SHARING)
     kept = {SHARING: sharing} if sharing else {}
-    wishes: dict[str, str | None] = {}
+    desired: dict[str, str | None] = {}
     excluded = before["excluded"]
     held_back = labels.awaits_toolkit(placed, wanted) and not admit
     if held_back or labels.awaits_adoption(placed, wanted) or labels.is_shut_out(placed, wanted):
         kept[OPERANDS] = "false"
-    elif not is_fenced_by_user(node):
-        # Lifting our fence restores every deploy label as true, so the exclusions go in the same patch.
+    elif not is_opted_out_by_user(node):
+        # Lifting our opt-out restores every deploy label as true, so the exclusions go in the same patch.
         closing = [key for key in labels.exclusions(placed, wanted) if node.labels.get(key) not in labels.OFF]
         # The driver manager never takes `pre-installed` back, though the host's driver is long gone.
         opening = [
             key for key in labels.needed(placed, wanted) if key in excluded or node.labels.get(key) == "pre-installed"
         ]
-        wishes.update({**dict.fromkeys(closing, "false"), **dict.fromkeys(opening, "true")})
+        desired.update({**dict.fromkeys(closing, "false"), **dict.fromkeys(opening, "true")})
         excluded = sorted({*excluded, *closing} - {*opening, f"{DEPLOY}mig-manager"})
     if wanted.stack != OPERATOR and member.device_ids:
-        wishes[PRESENT] = "true"
+        desired[PRESENT] = "true"
     # The label keeps a Node that is for VMs only by default from following a new default.
     by_default = placed.default_workload in workloads.FOR_VMS and _workload(placed) == member.workload
     if member.workload and (by_default or not labels.is_adopted(node)):
-        wishes[WORKLOAD] = member.workload
-    wishes.update({**dict.fromkeys(before["labels"]), **kept})
-    change = Change(labels={key: value for key, value in wishes.items() if node.labels.get(key) != value})
+        desired[WORKLOAD] = member.workload
+    desired.update({**dict.fromkeys(before["labels"]), **kept})
+    change = Change(labels={key: value for key, value in desired.items() if node.labels.get(key) != value})
     # What was there before us is not ours to take away later.
     ours = sorted(key for key in kept if key in before["labels"] or key in change.labels)
     after = {"labels": ours, "excluded": excluded, "taints": _plan_taints(change, node, taints, before["taints"])}
@@ -102,7 +102,7 @@ def plan_change(placed: Placed, wanted: Wanted, taints: Sequence[Taint], *, shar
     return change
 
 
-def fence(node: KubeNode) -> Change:
+def opt_out(node: KubeNode) -> Change:
     """For a Node that the run has not read."""
     record = _record(node)
     ours = {**record, "labels": sorted({*record["labels"], OPERANDS})}
@@ -111,15 +111,15 @@ def fence(node: KubeNode) -> Change:
 
 def drained_labels(placed: Placed, layout: Layout | None) -> Mapping[str, str]:
     """Those that take the GPUs away from running pods."""
-    node, member, wishes = placed.node, placed.member, {}
+    node, member, desired = placed.node, placed.member, {}
     hand_made = partitions.is_hand_made(placed)
     if layout and (hand_made or node.labels.get(partitions.CONFIG, partitions.DISABLED) != layout.name):
-        wishes[partitions.CONFIG] = layout.name
+        desired[partitions.CONFIG] = layout.name
     if layout and (hand_made or node.labels.get(f"{DEPLOY}mig-manager") == "false"):
-        wishes[f"{DEPLOY}mig-manager"] = "true"
+        desired[f"{DEPLOY}mig-manager"] = "true"
     if member.workload and labels.is_adopted(node) and _workload(placed) != member.workload:
-        wishes[WORKLOAD] = member.workload
-    return wishes
+        desired[WORKLOAD] = member.workload
+    return desired
 
 
 def _workload(placed: Placed) -> str:

@@ -1,4 +1,4 @@
-"""What happens to each Node: at once, once the operator has adopted it, or in its turn."""
+"""What happens to each Node: at once, once the operator has adopted it, or when it has a slot."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ from .serving import mig_failure
 
 
 @dataclass(frozen=True)
-class Turn:
+class NodeWork:
     node: str
     change: dict[str, Any]
     drain: bool
@@ -49,17 +49,21 @@ class NodePlan:
         self.findings: list[Finding] = []
         self.changes: dict[str, dict[str, Any]] = {}
         self.adoptions: list[str] = []
-        self.turns: dict[str, Turn] = {}
+        self.node_work: dict[str, NodeWork] = {}
         # Hosts whose toolkit must accept volume mounts before the release, and those that it is closed on at once.
         self.mounting: list[str] = []
         self.closing: list[str] = []
         for placed in decision.fleet:
             self._plan_now(placed, released=released)
-            if not node_change.is_fenced_by_user(placed.node):
+            if not node_change.is_opted_out_by_user(placed.node):
                 self._plan_later(placed)
             self._plan_isolation(placed, cluster, released=released)
-            if placed.member.left_out_of_service and placed.host not in self.turns and not placed.member.driver_fault:
-                self.turns[placed.host] = Turn(placed.node.name, asdict(Change()), drain=True)
+            if (
+                placed.member.left_out_of_service
+                and placed.host not in self.node_work
+                and not placed.member.driver_fault
+            ):
+                self.node_work[placed.host] = NodeWork(placed.node.name, asdict(Change()), drain=True)
                 self.lines.append(f"Put Node {placed.node.name} back in service, which an earlier run left undone")
 
     def _change(self, placed: Placed, *, share: bool, admit: bool = False) -> Change:
@@ -75,9 +79,8 @@ class NodePlan:
             self.lines.append(f"After the release: change Node {name}: {Change({labels.SHARING: sharing})}")
         for key in node_change.switched_off_by_user(placed, self._decision.wanted):
             message = f"Somebody set {key}=false, although the node has none of its own. That stays."
-            self._warn(
-                placed, codes.OPERAND_SWITCHED_OFF.finding(message, "Set the label to true when it may run again.")
-            )
+            remedy = f"When it may run again: `kubectl label node {name} --overwrite {key}=true`."
+            self._warn(placed, codes.OPERAND_SWITCHED_OFF.finding(message, remedy))
 
     def _plan_later(self, placed: Placed) -> None:
         name, wanted = placed.node.name, self._decision.wanted
@@ -92,16 +95,18 @@ class NodePlan:
         if labels.awaits_adoption(placed, wanted):
             self.adoptions.append(name)
             excluded = Change(dict.fromkeys(labels.exclusions(placed, wanted), "false"))
-            self.lines.append(f"Once the operator has adopted Node {name}: lift its fence and set {excluded}")
-        drained = self._drained_turn(placed)
+            self.lines.append(f"Once the operator has adopted Node {name}: let its pods onto it, and set {excluded}")
+        drained = self._drained_work(placed)
         if admission:
             # Any drain comes in a second round, when the operator's pods are there.
             change = self._change(placed, share=not node_change.switches_mps(placed), admit=True)
-            self.turns[placed.host] = Turn(name, asdict(change), drain=False)
-            self.lines.append(f"In its turn: let the operator's toolkit onto Node {name}, which restarts its runtime")
+            self.node_work[placed.host] = NodeWork(name, asdict(change), drain=False)
+            self.lines.append(
+                f"When it has a slot: let the operator's toolkit onto Node {name}, which restarts its runtime"
+            )
         if drained:
-            self.turns.setdefault(placed.host, drained)
-            self.lines.append(f"In its turn, drained: change Node {name}: {Change(drained.change['labels'])}")
+            self.node_work.setdefault(placed.host, drained)
+            self.lines.append(f"When it is drained: change Node {name}: {Change(drained.change['labels'])}")
 
     def _plan_isolation(self, placed: Placed, cluster: Cluster, *, released: bool) -> None:
         member, rendered, host = placed.member, self._decision.rendered, placed.host
@@ -127,11 +132,11 @@ class NodePlan:
             remedy = f"To drain the node and close it, run: {self._command_with('gpufleet_allow_restart')}"
             self._warn(placed, isolation.open_finding(remedy, in_use))
         else:
-            turn = self.turns.get(host) or Turn(placed.node.name, asdict(Change()), drain=True)
-            self.turns[host] = replace(turn, closes=True)
-            self.lines.append(f"In its turn, drained: {line}")
+            work = self.node_work.get(host) or NodeWork(placed.node.name, asdict(Change()), drain=True)
+            self.node_work[host] = replace(work, closes=True)
+            self.lines.append(f"When it is drained: {line}")
 
-    def _drained_turn(self, placed: Placed) -> Turn | None:
+    def _drained_work(self, placed: Placed) -> NodeWork | None:
         layout, gpus = self._decision.layouts.get(placed.host), len(placed.member.device_ids)
         change = self._change(placed, share=True) if node_change.switches_mps(placed) else Change()
         change.labels.update(node_change.drained_labels(placed, layout))
@@ -143,10 +148,10 @@ class NodePlan:
                 self._warn(placed, replace(mig_failure(placed.node.name), severity="warning"))
             return None
         if layout is None or not change.labels.keys() & {partitions.CONFIG, f"{labels.DEPLOY}mig-manager"}:
-            return Turn(placed.node.name, asdict(change), drain=True)
+            return NodeWork(placed.node.name, asdict(change), drain=True)
         # A running manager reads its ConfigMap only as the kubelet syncs it, and acts only on a new label.
         stale = not layout.built_in or placed.node.labels.get(partitions.CONFIG) == layout.name
-        return Turn(
+        return NodeWork(
             placed.node.name,
             asdict(change),
             drain=True,

@@ -21,15 +21,19 @@ _IN_LEASE = {"group": "coordination.k8s.io", "resource": "leases", "namespace": 
 LEASE_RIGHTS = [{"verb": "create", **_IN_LEASE}, {"verb": "update", "name": lease.NAME, **_IN_LEASE}]
 
 
-def pod_security_labels(wish: StackSettings) -> dict[str, str]:
-    return {} if wish.pod_security == "none" else {"pod-security.kubernetes.io/enforce": wish.pod_security}
+def pod_security_labels(desired: StackSettings) -> dict[str, str]:
+    return {} if desired.pod_security == "none" else {"pod-security.kubernetes.io/enforce": desired.pod_security}
 
 
-def wanted_objects(decision: Decision, cluster: Cluster, wish: StackSettings) -> tuple[list[Object], list[Object]]:
+def wanted_objects(decision: Decision, cluster: Cluster, desired: StackSettings) -> tuple[list[Object], list[Object]]:
     """Those to apply, and the extras that are switched off."""
     namespace = decision.wanted.namespace
     wanted = [
-        {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace, "labels": pod_security_labels(wish)}}
+        {
+            "apiVersion": "v1",
+            "kind": "Namespace",
+            "metadata": {"name": namespace, "labels": pod_security_labels(desired)},
+        }
     ]
     # k3s and RKE2 bring the RuntimeClass themselves.
     wanted += [
@@ -39,15 +43,15 @@ def wanted_objects(decision: Decision, cluster: Cluster, wish: StackSettings) ->
         or cluster.runtime_classes.get(item["metadata"]["name"], FIELD_MANAGER) == FIELD_MANAGER
     ]
     unwanted = []
-    exempt = sorted({namespace, "kube-system", *wish.gpu_namespaces})
+    exempt = sorted({namespace, "kube-system", *desired.gpu_namespaces})
     for name, enabled, resource, objects in (
-        ("alerts", wish.alerts, _RULES, [prometheus_rule(namespace, wish.alert_labels)]),
-        ("admission_policy", wish.admission_policy, _POLICIES, admission_policy(exempt)),
+        ("alerts", desired.alerts, _RULES, [prometheus_rule(namespace, desired.alert_labels)]),
+        ("admission_policy", desired.admission_policy, _POLICIES, admission_policy(exempt)),
     ):
-        if enabled and resource not in cluster.resources and wish.delivery == "helm":
+        if enabled and resource not in cluster.resources and desired.delivery == "helm":
             raise codes.SETTING_INVALID.refusal(
                 f"operator_handoff_{name} needs {resource}, which the cluster does not serve.",
-                "Add that, or turn the variable off.",
+                f"Install what provides it, or set operator_handoff_{name}=false.",
             )
         if enabled:
             wanted += objects

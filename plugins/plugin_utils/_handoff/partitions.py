@@ -30,15 +30,15 @@ def is_hand_made(placed: Placed) -> bool:
     return details is not None and details.uses_mig and unpartitioned and not placed.member.left_out_of_service
 
 
-def resolve_layouts(fleet: list[Placed], wish: StackSettings, allocator: str) -> dict[str, Layout]:
+def resolve_layouts(fleet: list[Placed], desired: StackSettings, allocator: str) -> dict[str, Layout]:
     """By host."""
-    has_manager = (wish.stack, allocator) == (OPERATOR, DEVICE_PLUGIN)
-    wishing = [
+    has_manager = (desired.stack, allocator) == (OPERATOR, DEVICE_PLUGIN)
+    requesting = [
         placed for placed in fleet if placed.member.mig_layout not in (None, KEEP) and placed.member.runs_containers
     ]
-    if wishing and not has_manager:
+    if requesting and not has_manager:
         raise node_codes.SETTING_INVALID.refusal(
-            f"{hosts_of(wishing)} has a MIG layout, but only the operator with its device plugin partitions cards.",
+            f"{hosts_of(requesting)} has a MIG layout, but only the operator with its device plugin partitions cards.",
             "Use that stack, or partition the cards yourself and unset operator_handoff_mig_layout.",
         )
     at_risk = [placed for placed in fleet if is_hand_made(placed) and placed.member.mig_layout is None]
@@ -47,7 +47,7 @@ def resolve_layouts(fleet: list[Placed], wish: StackSettings, allocator: str) ->
             f"{hosts_of(at_risk)} has hand-made MIG partitions, which the operator's MIG manager would undo.",
             "Set operator_handoff_mig_layout for it: keep, the layout to have, or all-disabled.",
         )
-    return {placed.host: _layout_of(placed) for placed in wishing}
+    return {placed.host: _layout_of(placed) for placed in requesting}
 
 
 def _layout_of(placed: Placed) -> Layout:
@@ -75,9 +75,9 @@ def profiles_by_host(fleet: list[Placed], layouts: dict[str, Layout]) -> dict[st
     }
 
 
-def layouts_to_keep(unread: list[KubeNode], wish: StackSettings, allocator: str) -> list[Layout]:
+def layouts_to_keep(unread: list[KubeNode], desired: StackSettings, allocator: str) -> list[Layout]:
     """Those with counts that Nodes outside the run are labelled with."""
-    if (wish.stack, allocator) != (OPERATOR, DEVICE_PLUGIN) or _has_own_config(wish):
+    if (desired.stack, allocator) != (OPERATOR, DEVICE_PLUGIN) or _has_own_config(desired):
         return []
     layouts = []
     for node in unread:
@@ -121,8 +121,8 @@ def labelled_layouts(fleet: list[Placed], layouts: dict[str, Layout], unread: li
     }
 
 
-def _has_own_config(wish: StackSettings) -> bool:
-    return any(get(wish.values, f"migManager.config.{key}") for key in ("name", "data"))
+def _has_own_config(desired: StackSettings) -> bool:
+    return any(get(desired.values, f"migManager.config.{key}") for key in ("name", "data"))
 
 
 def _managed_layout(node: KubeNode) -> str:
@@ -138,9 +138,9 @@ def partly_partitioned(fleet: list[Placed], layouts: dict[str, Layout]) -> list[
     return [host for host, gpus in modes.items() if len({gpu.mig_mode for gpu in gpus}) > 1]
 
 
-def refuse_orphaned_layouts(fleet: list[Placed], wanted: Wanted, wish: StackSettings) -> None:
+def refuse_orphaned_layouts(fleet: list[Placed], wanted: Wanted, desired: StackSettings) -> None:
     """A label whose layout left the config makes the manager fail, and the next reboot then loses the instances."""
-    if wanted.stack != OPERATOR or _has_own_config(wish):
+    if wanted.stack != OPERATOR or _has_own_config(desired):
         return
     for placed in fleet:
         name = placed.node.labels.get(CONFIG, DISABLED)
@@ -152,20 +152,20 @@ def refuse_orphaned_layouts(fleet: list[Placed], wanted: Wanted, wish: StackSett
 
 
 def choose_strategy(
-    profiles: dict[str, set[str]], uneven: list[str], cluster: Cluster, wish: StackSettings
+    profiles: dict[str, set[str]], uneven: list[str], cluster: Cluster, desired: StackSettings
 ) -> str | None:
     """The strategy names the resources that workloads ask for, so one in use is not changed unasked."""
     installed = cluster.policy.mig_strategy if cluster.policy else None
     several = [host for host, names in profiles.items() if len(names) > 1 or host in uneven]
     in_use = any(node.labels.get(CONFIG, DISABLED) != DISABLED for node in cluster.nodes)
-    in_values = get(wish.values, "mig.strategy" if wish.stack == OPERATOR else "migStrategy")
-    if not wish.mig_strategy and (in_values == "mixed" or (in_values == "single" and not several)):
+    in_values = get(desired.values, "mig.strategy" if desired.stack == OPERATOR else "migStrategy")
+    if not desired.mig_strategy and (in_values == "mixed" or (in_values == "single" and not several)):
         return str(in_values) if several or any(profiles.values()) else None
-    if several and (wish.mig_strategy or (installed if in_use else None)) == "single":
+    if several and (desired.mig_strategy or (installed if in_use else None)) == "single":
         raise node_codes.SETTING_INVALID.refusal(
             f"The MIG strategy is single, but {', '.join(several)} has several profiles, or whole cards beside them.",
             "Set operator_handoff_mig_strategy=mixed, which renames the MIG resources, or give each node one profile.",
         )
-    if wish.mig_strategy or several or installed == "mixed":
-        return wish.mig_strategy or "mixed"
+    if desired.mig_strategy or several or installed == "mixed":
+        return desired.mig_strategy or "mixed"
     return "single" if any(profiles.values()) else None

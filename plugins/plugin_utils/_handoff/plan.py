@@ -27,8 +27,8 @@ from .files import image_list, output_files
 from .installation import Installation
 from .lookup import read_installation, read_release
 from .member import Member, hosts_of
-from .node_change import fence, wanted_sharing
-from .node_plan import NodePlan, Turn
+from .node_change import opt_out, wanted_sharing
+from .node_plan import NodePlan, NodeWork
 from .objects import LEASE_RIGHTS, Object, needed_rights, wanted_objects
 from .pulling import Image, pull_faults
 from .reach import check_reach, unknown_nodes
@@ -46,7 +46,7 @@ class Request:
     members: Mapping[str, Member]
     # Hosts of the play that could not be read.
     failed: Sequence[str]
-    wish: StackSettings
+    desired: StackSettings
     # The command that repeats the run with one more variable set to true.
     command_with: Callable[[str], str]
     verify: VerifySettings = field(default_factory=VerifySettings)
@@ -68,10 +68,10 @@ class Plan:
     held_back: bool = False
     # The operator's work to follow after the delivery.
     watch: Watch = field(default_factory=Watch)
-    # Fenced Nodes that the operator must adopt before the next round.
+    # Opted-out Nodes that the operator must adopt before the next round.
     adoptions: list[str] = field(default_factory=list)
     # By host.
-    turns: dict[str, Turn] = field(default_factory=dict)
+    node_work: dict[str, NodeWork] = field(default_factory=dict)
     # Hosts, as in NodePlan. `isolating` has the Node of each that is to be closed, at once or drained.
     mounting: list[str] = field(default_factory=list)
     closing: list[str] = field(default_factory=list)
@@ -114,7 +114,7 @@ class Delivery:
     def refuse_unpullable(self, access: ClusterClient, verify: VerifySettings, *, is_delivered: bool = False) -> None:
         """Pull secrets lie in the operator's namespace, which before the first delivery may not exist.
 
-        The images are then tried after that delivery, while their nodes are still fenced.
+        The images are then tried after that delivery, while the operator is still kept off their nodes.
         """
         lacks_secrets = not self.is_installed and any(image.pull_secrets for image in self.images.values())
         if lacks_secrets != is_delivered or not self.images:
@@ -130,10 +130,10 @@ class Delivery:
 
 def plan_handoff(request: Request, access: ClusterClient) -> tuple[Plan, Delivery | None]:
     """`access` must be in check mode."""
-    wish, source, cluster = request.wish, chart_source(request.wish), access.cluster().indexed()
+    desired, source, cluster = request.desired, chart_source(request.desired), access.cluster().indexed()
     _refuse_unfinished_migration(cluster)
-    found = read_installation(access, cluster, request.members.values(), wish.stack, source)
-    if wish.delivery == "files":
+    found = read_installation(access, cluster, request.members.values(), desired.stack, source)
+    if desired.delivery == "files":
         return _plan_files(request, cluster, found, source, access), None
     if found.manager:
         subject = found.main or f"Release {source.namespace}/{source.release}"
@@ -143,15 +143,15 @@ def plan_handoff(request: Request, access: ClusterClient) -> tuple[Plan, Deliver
     release, local_version = read_release(access, found, source)
     if release and not release.ours:
         access.require_rights(found.missing_rights)
-    _refuse_release(release, source, wish)
-    version = choose_version(wish, release.version if release else None, local_version)
+    _refuse_release(release, source, desired)
+    version = choose_version(desired, release.version if release else None, local_version)
     chart_defaults = cache(partial(access.chart_defaults, source, version))
-    images = unlisted_images(wish.stack, version, cluster, chart_defaults)
+    images = unlisted_images(desired.stack, version, cluster, chart_defaults)
     decision = decide(
         request.members,
         cluster,
         found,
-        wish,
+        desired,
         version,
         source.namespace,
         images,
@@ -159,7 +159,7 @@ def plan_handoff(request: Request, access: ClusterClient) -> tuple[Plan, Deliver
     )
     plan = _new_plan(decision, request, cluster)
     plan.toolkit_stays_open = not decision.wanted.strict_toolkit
-    plan.findings += check_upgrade(wish.stack, release.version, version, decision.rendered.values) if release else []
+    plan.findings += check_upgrade(desired.stack, release.version, version, decision.rendered.values) if release else []
     plan.findings += _lost_by_adoption(release, decision) if release and not release.ours else []
     if errors := [finding for finding in plan.findings if finding.severity == "error"]:
         raise Refusal(*errors)
@@ -167,9 +167,9 @@ def plan_handoff(request: Request, access: ClusterClient) -> tuple[Plan, Deliver
     delivery = Delivery(
         source,
         decision,
-        *_objects(decision, cluster, wish, hook),
+        *_objects(decision, cluster, desired, hook),
         capabilities(cluster.version, cluster.api_versions),
-        wish.timeout,
+        desired.timeout,
         is_installed=release is not None,
         hook=hook,
         cluster=cluster,
@@ -178,7 +178,7 @@ def plan_handoff(request: Request, access: ClusterClient) -> tuple[Plan, Deliver
     object_lines = access.ensure_objects(delivery.objects, delivery.unwanted)
     if preview.changed:
         plan.findings += check_reach(
-            request.members, request.failed, cluster, decision.wanted, allow_partial=wish.allow_partial
+            request.members, request.failed, cluster, decision.wanted, allow_partial=desired.allow_partial
         )
         plan.lines.append(
             f"{'Upgrade' if release else 'Install'} {source.name} {version} as {source.namespace}/{source.release}"
@@ -189,30 +189,30 @@ def plan_handoff(request: Request, access: ClusterClient) -> tuple[Plan, Deliver
     changing = [item for item in delivery.objects if f"Apply {item['kind']} {item['metadata']['name']}" in object_lines]
     reconfigures = preview.changed or any(item["kind"] == "NVIDIADriver" for item in changing)
     standalone = []
-    if wish.stack == DEVICE_PLUGIN and release and preview.changed:
+    if desired.stack == DEVICE_PLUGIN and release and preview.changed:
         standalone = release_rolls(decision, cluster, release.version, preview.changed_keys)
     rolls = RollPlan(decision, cluster, chart_defaults, changes=reconfigures, standalone=standalone)
     _plan_rolls(plan, rolls, request, access)
     if plan.held_back:
         return plan, None
     _plan_nodes(plan, decision, cluster, request, released=not preview.changed)
-    _fence_unknown_nodes(plan, unknown_nodes(request.members, cluster, decision.wanted), cluster)
+    _opt_out_unknown_nodes(plan, unknown_nodes(request.members, cluster, decision.wanted), cluster)
     access.require_rights(
         needed_rights(
             source.namespace,
             release=preview.changed,
             objects=changing,
             nodes=bool(plan.changes or plan.watch.retries),
-            drains=any(turn.drain for turn in plan.turns.values()),
+            drains=any(work.drain for work in plan.node_work.values()),
         )
-        + (LEASE_RIGHTS if plan.turns or plan.deliver else [])
+        + (LEASE_RIGHTS if plan.node_work or plan.deliver else [])
     )
     return plan, replace(delivery, images=rolls.images())
 
 
-def _fence_unknown_nodes(plan: Plan, names: Sequence[str], cluster: Cluster) -> None:
+def _opt_out_unknown_nodes(plan: Plan, names: Sequence[str], cluster: Cluster) -> None:
     unknown = set(names)
-    plan.changes.update({node.name: asdict(fence(node)) for node in cluster.nodes if node.name in unknown})
+    plan.changes.update({node.name: asdict(opt_out(node)) for node in cluster.nodes if node.name in unknown})
     plan.lines += [f"Keep the operator off Node {abridge(names)}, which this run has not read"] if names else []
 
 
@@ -232,52 +232,52 @@ def _plan_rolls(plan: Plan, rolls: RollPlan, request: Request, access: ClusterCl
 
 
 def _objects(
-    decision: Decision, cluster: Cluster, wish: StackSettings, hook: cdi_hook.Hook | None
+    decision: Decision, cluster: Cluster, desired: StackSettings, hook: cdi_hook.Hook | None
 ) -> tuple[list[Object], list[Object]]:
-    wanted, unwanted = wanted_objects(decision, cluster, wish)
+    wanted, unwanted = wanted_objects(decision, cluster, desired)
     if hook:
         return [*wanted, cdi_hook.daemon_set(hook)], unwanted
     return wanted, unwanted + ([cdi_hook.identity(decision.wanted.namespace)] if cdi_hook.is_deployed(cluster) else [])
 
 
 def _new_plan(decision: Decision, request: Request, cluster: Cluster) -> Plan:
-    wish = request.wish
-    images = sorted({*decision.rendered.images, verify_image(wish, request.verify)})
+    desired = request.desired
+    images = sorted({*decision.rendered.images, verify_image(desired, request.verify)})
     return Plan(
         findings=[*decision.findings, *check_fit(decision, cluster)],
         images=[pulled for _, pulled in images],
-        files={"images.txt": image_list(images)} if wish.output_dir else {},
-        output_dir=wish.output_dir,
+        files={"images.txt": image_list(images)} if desired.output_dir else {},
+        output_dir=desired.output_dir,
     )
 
 
 def _plan_files(
     request: Request, cluster: Cluster, found: Installation, source: ChartSource, access: ClusterClient
 ) -> Plan:
-    wish = request.wish
-    if not wish.output_dir:
+    desired = request.desired
+    if not desired.output_dir:
         raise node_codes.SETTING_INVALID.refusal(
             "Delivery as files needs a directory.", "Set operator_handoff_output_dir."
         )
     running = found.main.labels.get("helm.sh/chart", "").removeprefix(f"{source.name}-") if found.main else ""
-    version = choose_version(wish, running, None)
-    namespace = wish.namespace or (found.main.namespace if found.main else source.namespace)
+    version = choose_version(desired, running, None)
+    namespace = desired.namespace or (found.main.namespace if found.main else source.namespace)
     source = ChartSource(source.name, source.location, source.release, namespace)
-    images = unlisted_images(wish.stack, version, cluster, None)
-    decision = decide(request.members, cluster, found, wish, version, namespace, images)
+    images = unlisted_images(desired.stack, version, cluster, None)
+    decision = decide(request.members, cluster, found, desired, version, namespace, images)
     plan = _new_plan(decision, request, cluster)
     plan.findings += check_reach(
-        request.members, request.failed, cluster, decision.wanted, allow_partial=wish.allow_partial
+        request.members, request.failed, cluster, decision.wanted, allow_partial=desired.allow_partial
     )
     if restarted := [placed for placed in decision.fleet if labels.awaits_toolkit(placed, decision.wanted)]:
         message = f"Applying these values restarts the container runtime of {hosts_of(restarted)}, all at once."
-        remedy = f"To go one by one, label them {labels.OPERANDS}=false first, and remove that in turns."
+        remedy = f"To go one by one, label them {labels.OPERANDS}=false first, and remove that from one at a time."
         plan.findings.append(node_codes.RESTART_PENDING.finding(message, remedy))
     plan.findings += isolation.by_hand(decision.fleet, decision.rendered)
     rolls = RollPlan(decision, cluster, None, changes=True)
     plan.findings += rolls.warnings_for_files(access)
     hook = cdi_hook.handoff_hook(decision, cluster)
-    files = output_files(decision, _objects(decision, cluster, wish, hook)[0], source, wish)
+    files = output_files(decision, _objects(decision, cluster, desired, hook)[0], source, desired)
     plan.files.update({name: text for name, text in files.items() if text is not None})
     plan.obsolete_files = [name for name, text in files.items() if text is None]
     return plan
@@ -306,10 +306,10 @@ def refuse_stuck_release(release: Release | None, source: ChartSource) -> None:
         )
 
 
-def _refuse_release(release: Release | None, source: ChartSource, wish: StackSettings) -> None:
+def _refuse_release(release: Release | None, source: ChartSource, desired: StackSettings) -> None:
     refuse_stuck_release(release, source)
     name = f"{source.release} --namespace {source.namespace}"
-    if release and not release.ours and not wish.adopt:
+    if release and not release.ours and not desired.adopt:
         raise codes.RELEASE_NOT_OURS.refusal(
             f"{source.namespace}/{source.release} was installed by other means, and its values would be replaced.",
             f"Carry what you need from `helm get values {name}` into operator_handoff_values, "
@@ -328,14 +328,14 @@ def _lost_by_adoption(release: Release, decision: Decision) -> list[Finding]:
 
 
 def _plan_nodes(plan: Plan, decision: Decision, cluster: Cluster, request: Request, *, released: bool) -> None:
-    nodes = NodePlan(decision, cluster, request.wish.taints, request.command_with, released=released)
+    nodes = NodePlan(decision, cluster, request.desired.taints, request.command_with, released=released)
     plan.lines += nodes.lines
     plan.findings += nodes.findings
-    plan.changes, plan.adoptions, plan.turns = nodes.changes, nodes.adoptions, nodes.turns
+    plan.changes, plan.adoptions, plan.node_work = nodes.changes, nodes.adoptions, nodes.node_work
     plan.mounting, plan.closing = nodes.mounting, nodes.closing
-    closed = {*nodes.closing, *(host for host, turn in nodes.turns.items() if turn.closes)}
+    closed = {*nodes.closing, *(host for host, work in nodes.node_work.items() if work.closes)}
     plan.isolating = {placed.host: placed.node.name for placed in decision.fleet if placed.host in closed}
-    plan.retires_settings = any(labels.WORKLOAD in turn.change["labels"] for turn in plan.turns.values()) or any(
+    plan.retires_settings = any(labels.WORKLOAD in work.change["labels"] for work in plan.node_work.values()) or any(
         labels.sharing_of(placed.node) and placed.node.labels[labels.SHARING] != wanted_sharing(placed)
         for placed in decision.fleet
     )

@@ -57,7 +57,7 @@ def prove(
     members: Mapping[str, Member],
     access: ClusterClient,
     stack: StackSettings,
-    wish: VerifySettings,
+    desired: VerifySettings,
     *,
     run_pods: bool,
     seen: Cluster | None = None,
@@ -74,14 +74,14 @@ def prove(
     }
     of_pods: dict[str, Finding | None] = {}
     if subjects and run_pods:
-        of_pods.update(pod_faults(subjects, cluster, access, stack, wish))
+        of_pods.update(pod_faults(subjects, cluster, access, stack, desired))
         if checks_isolation:
             guarded = {
                 host: subject
                 for host, subject in subjects.items()
                 if not (of_pods.get(host) or members[host].keeps_open)
             }
-            leaks = isolation_faults(guarded, cluster, access, stack, wish)
+            leaks = isolation_faults(guarded, cluster, access, stack, desired)
             of_pods.update({host: _leak(fleet[host].member, cluster, leak) for host, leak in leaks.items()})
     return {host: of_pods.get(host) or fault for host, fault in found.items() if fault or host in subjects}
 

@@ -21,7 +21,7 @@ def check_reach(
     outside = [node for node in cluster.nodes if node.boot_id not in seen]
     missed = [*failed, *(f"Node {node.name}" for node in outside if is_gpu_node(node))]
     before = (cluster.policy.driver, cluster.policy.toolkit) if cluster.policy else (False, False)
-    # Off deletes every driver pod, and on restarts the runtime of each node that is not fenced.
+    # Off deletes every driver pod, and on restarts the runtime of each node that is not opted out.
     switches = before != (wanted.driver is not None, wanted.toolkit is not None)
     if missed and (switches or not allow_partial):
         way_out = "" if switches else ", or set operator_handoff_allow_partial=true"
@@ -35,7 +35,7 @@ def check_reach(
             codes.NODES_UNSEEN.finding(
                 f"Nothing shows yet whether {abridge(unknown)} has a GPU, so label {OPERANDS}=false must keep "
                 "the operator's driver and toolkit away from it. With delivery by Helm, this run sets it.",
-                "Have every GPU node in the inventory. A run that reads such a node lifts the label in its turn.",
+                "Have every GPU node in the inventory. A run that reads such a node removes the label.",
             )
         ]
     return []

@@ -36,30 +36,32 @@ def runs_other_version(pod: Operand, version: str) -> bool:
     return bool(tag and version) and not f"{tag}-".startswith(f"{version}-")
 
 
-def with_users_driver(wish: StackSettings) -> StackSettings:
+def with_users_driver(desired: StackSettings) -> StackSettings:
     """The user's values are merged last, and so outrank the variables."""
-    version, module_type = (get(wish.values, f"driver.{key}") for key in ("version", "kernelModuleType"))
+    version, module_type = (get(desired.values, f"driver.{key}") for key in ("version", "kernelModuleType"))
     return replace(
-        wish,
-        driver_version=str(version) if version else wish.driver_version,
-        driver_module_type=module_type if module_type in ("auto", "open", "proprietary") else wish.driver_module_type,
+        desired,
+        driver_version=str(version) if version else desired.driver_version,
+        driver_module_type=module_type
+        if module_type in ("auto", "open", "proprietary")
+        else desired.driver_module_type,
     )
 
 
-def versions_to_keep(fleet: Sequence[Placed], cluster: Cluster, wish: StackSettings) -> list[str]:
+def versions_to_keep(fleet: Sequence[Placed], cluster: Cluster, desired: StackSettings) -> list[str]:
     """Oldest first, and none if a version is named. The release's own count, so that an upgrade is not reversed."""
-    if wish.driver_version or get(wish.values, "driver.version"):
+    if desired.driver_version or get(desired.values, "driver.version"):
         return []
     objects, policy = _objects_in_use(cluster), cluster.policy
     ours = [each for each in objects if each.ours] or objects
     versions = {each.source.version for each in ours}
     if policy and policy.driver and not policy.driver_objects:
         versions = {policy.setup.driver.version}
-    precompiled = get(wish.values, "driver.usePrecompiled", wish.driver_precompiled)
+    precompiled = get(desired.values, "driver.usePrecompiled", desired.driver_precompiled)
     digests = {version for version in versions if "sha256:" in version}
     usable = {version for version in versions - digests if "." in version or (version and precompiled)}
     # A digest or a precompiled driver's branch names no full version, but the loaded module does.
-    if any(versions) and not usable and not (digests and any(name.startswith("driver") for name in wish.digests)):
+    if any(versions) and not usable and not (digests and any(name.startswith("driver") for name in desired.digests)):
         loaded = {each.member.driver_version for each in fleet if each.member.driver == OPERATOR}
         usable = set(filter(None, loaded)) or versions
     return sorted(usable, key=natural_order)

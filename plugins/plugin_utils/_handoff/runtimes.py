@@ -40,7 +40,7 @@ def _refuse_containerd_beside(user: Placed, others: list[Placed]) -> None:
         raise codes.RUNTIME_PATHS_DIFFER.refusal(
             f"{user.host} runs CRI-O, but the operator configures containerd on all nodes if one has it, "
             f"as {hosts_of(others)} does.",
-            "Install the toolkit on the CRI-O hosts, with role container_toolkit.",
+            "Run gpufleet.nvidia.site on the CRI-O hosts, with their own driver and toolkit.",
         )
 
 
@@ -76,7 +76,7 @@ def kubelet_root(fleet: list[Placed], allocator: str) -> str | None:
             "The DRA driver takes one kubelet directory, but "
             + "; ".join(f"{hosts_of(hosts)} has {root}" for root, hosts in having.items())
             + ".",
-            "Use the device plugin.",
+            "Set operator_handoff_allocator=device_plugin.",
         )
     return next(iter(roots - {DEFAULT_ROOT}), None) if len(roots) == 1 else None
 

@@ -37,26 +37,31 @@ class ChartSource:
         return [*chart, f"--version={version}"] if version else chart
 
 
-def chart_source(wish: StackSettings) -> ChartSource:
-    chart = CHARTS[wish.stack]
+def chart_source(desired: StackSettings) -> ChartSource:
+    chart = CHARTS[desired.stack]
     return ChartSource(
-        chart.name, wish.chart or chart.repository, wish.release or chart.release, wish.namespace or chart.namespace
+        chart.name,
+        desired.chart or chart.repository,
+        desired.release or chart.release,
+        desired.namespace or chart.namespace,
     )
 
 
-def choose_version(wish: StackSettings, installed: str | None, local: str | None) -> str:
+def choose_version(desired: StackSettings, installed: str | None, local: str | None) -> str:
     """An installed chart stays at its version unless asked: a newer one would also replace the drivers."""
     # Flux adds build metadata, which a label spells with an underscore.
     at_hand = re.split("[_+]", local or installed or "")[0]
-    normalise = partial(normalise_version, wish.stack, at_hand=at_hand, allow_unlisted_line=wish.allow_untested_chart)
-    asked = normalise(wish.chart_version) if wish.chart_version else None
+    normalise = partial(
+        normalise_version, desired.stack, at_hand=at_hand, allow_unlisted_line=desired.allow_untested_chart
+    )
+    asked = normalise(desired.chart_version) if desired.chart_version else None
     if local is None:
-        return asked or normalise(at_hand or CHARTS[wish.stack].default_version)
+        return asked or normalise(at_hand or CHARTS[desired.stack].default_version)
     version = normalise(at_hand)
     if asked not in (None, version):
         raise codes.SETTING_INVALID.refusal(
-            f"operator_handoff_chart_version is {asked}, but the chart at {wish.chart} is {version}.",
-            "Unset the version.",
+            f"operator_handoff_chart_version is {asked}, but the chart at {desired.chart} is {version}.",
+            "Unset operator_handoff_chart_version.",
         )
     return version
 

@@ -22,19 +22,19 @@ _ALWAYS_TOLERATED = ("nvidia.com/gpu", "node.kubernetes.io/", marks.TAINT["key"]
 _NO_BAR = ("node-role.kubernetes.io/control-plane", "node.kubernetes.io/", marks.TAINT["key"])
 
 
-def tolerations_of(wish: StackSettings) -> tuple[dict[str, str], ...]:
+def tolerations_of(desired: StackSettings) -> tuple[dict[str, str], ...]:
     """A migration's taint is tolerated from the start, since adding it later would restart every operand."""
-    taints = (*wish.taints, *wish.tolerated_taints, marks.TAINT)
+    taints = (*desired.taints, *desired.tolerated_taints, marks.TAINT)
     return tuple({"key": taint["key"], "operator": "Exists", "effect": taint["effect"]} for taint in taints)
 
 
-def controller_tolerations(fleet: list[Placed], cluster: Cluster, wish: StackSettings) -> tuple[dict[str, str], ...]:
+def controller_tolerations(fleet: list[Placed], cluster: Cluster, desired: StackSettings) -> tuple[dict[str, str], ...]:
     """The operator and its like go to reserved GPU nodes only in a cluster that has no other place for them."""
-    reserving = any(taint["effect"] != "PreferNoSchedule" for taint in wish.taints)
+    reserving = any(taint["effect"] != "PreferNoSchedule" for taint in desired.taints)
     reserved = {placed.node.name for placed in fleet if reserving}
     if any(node.name not in reserved and _takes_controllers(node) for node in cluster.nodes):
         return ()
-    return tuple(each for each in tolerations_of(wish) if each["key"] != marks.TAINT["key"])
+    return tuple(each for each in tolerations_of(desired) if each["key"] != marks.TAINT["key"])
 
 
 def _takes_controllers(node: KubeNode) -> bool:
@@ -52,9 +52,9 @@ def stack_tolerations(wanted: Wanted, values: Values) -> list[list[dict[str, str
 
 
 def scheduling_warnings(
-    placed: Placed, found: Installation, wish: StackSettings, tolerations: list[list[dict[str, str]]]
+    placed: Placed, found: Installation, desired: StackSettings, tolerations: list[list[dict[str, str]]]
 ) -> list[Finding]:
-    hard = [taint for taint in (*placed.node.taints, *wish.taints) if taint["effect"] != "PreferNoSchedule"]
+    hard = [taint for taint in (*placed.node.taints, *desired.taints) if taint["effect"] != "PreferNoSchedule"]
     ours = our_taints(placed.node)
     findings = [
         codes.TAINT_NOT_TOLERATED.finding(
@@ -62,18 +62,18 @@ def scheduling_warnings(
             "List it in operator_handoff_tolerated_taints.",
         )
         for taint in hard
-        if not tolerates(list(tolerations_of(wish)), taint)
+        if not tolerates(list(tolerations_of(desired)), taint)
         and not taint["key"].startswith(_ALWAYS_TOLERATED)
         and taint_text(taint) not in ours
         and not all(tolerates(each, taint) for each in tolerations)
     ]
-    for worker in found.foreign(snapshot.NFD) if wish.stack == OPERATOR else ():
+    for worker in found.foreign(snapshot.NFD) if desired.stack == OPERATOR else ():
         findings += [
             codes.TAINT_NOT_TOLERATED.finding(
                 f"NFD's worker {worker} does not tolerate {taint_text(taint)}, and the operator needs its labels.",
                 "Add the toleration where that NFD is installed.",
             )
-            for taint in wish.taints
+            for taint in desired.taints
             if taint in hard and not tolerates(worker.tolerations, taint)
         ]
     return findings

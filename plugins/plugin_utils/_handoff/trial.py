@@ -94,10 +94,10 @@ def small(limits: Mapping[str, str] = LIMITS) -> Object:
     return {"requests": {"cpu": "10m", "memory": "32Mi"}, "limits": dict(limits)}
 
 
-def verify_image(stack: StackSettings, wish: VerifySettings) -> tuple[str, str]:
+def verify_image(stack: StackSettings, desired: VerifySettings) -> tuple[str, str]:
     """Its source, and the reference that nodes pull."""
-    if wish.verify_image:
-        return wish.verify_image, wish.verify_image
+    if desired.verify_image:
+        return desired.verify_image, desired.verify_image
     return f"{_SAMPLE_REGISTRY}/{_SAMPLE}", f"{stack.registry or _SAMPLE_REGISTRY}/{_SAMPLE}"
 
 
@@ -106,38 +106,42 @@ def pod_faults(
     cluster: Cluster,
     access: ClusterClient,
     stack: StackSettings,
-    wish: VerifySettings,
+    desired: VerifySettings,
     *,
     dry_run: bool = False,
 ) -> dict[str, Finding]:
     """By key, the nodes on which no test pod used a GPU. A dry run only asks whether the pods would be admitted."""
-    run = Run("verify", wish.verify_namespace, wish.verify_pod_timeout)
+    run = Run("verify", desired.verify_namespace, desired.verify_pod_timeout)
     for key, subject in subjects.items():
-        _add_test_pod(run, key, subject, cluster, stack, wish)
+        _add_test_pod(run, key, subject, cluster, stack, desired)
     kinds = {"Pod": ("", "pods"), "ResourceClaim": (_DRA, "resourceclaims")}
     access.require_rights(
         [
-            {"verb": verb, "group": kinds[kind][0], "resource": kinds[kind][1], "namespace": wish.verify_namespace}
+            {"verb": verb, "group": kinds[kind][0], "resource": kinds[kind][1], "namespace": desired.verify_namespace}
             for kind in sorted({item["kind"] for item in run.objects})
             for verb in ("create", "delete")
         ]
     )
     outcomes = run.outcomes(access, dry_run=dry_run)
-    faults = {key: _fault(outcomes.get(key), wish) for key in (outcomes if dry_run else subjects)}
+    faults = {key: _fault(outcomes.get(key), desired) for key in (outcomes if dry_run else subjects)}
     return {key: fault for key, fault in faults.items() if fault}
 
 
 def isolation_faults(
-    subjects: Mapping[str, Subject], cluster: Cluster, access: ClusterClient, stack: StackSettings, wish: VerifySettings
+    subjects: Mapping[str, Subject],
+    cluster: Cluster,
+    access: ClusterClient,
+    stack: StackSettings,
+    desired: VerifySettings,
 ) -> dict[str, Finding]:
     """By key, the nodes on which a pod that asks for no GPU gets one, or could not be run."""
     runtime = {"runtimeClassName": "nvidia"} if "nvidia" in cluster.runtime_classes else {}
 
     def attempt(keys: Iterable[str], **variables: str) -> dict[str, Outcome]:
-        run = Run("isolation", wish.verify_namespace, wish.verify_pod_timeout)
+        run = Run("isolation", desired.verify_namespace, desired.verify_pod_timeout)
         container = {
             "name": "no-gpu",
-            "image": verify_image(stack, wish)[1],
+            "image": verify_image(stack, desired)[1],
             "command": ["sh", "-c", _LOOK_FOR_GPUS],
             "env": [{"name": name, "value": value} for name, value in {**_ANY_DRIVER, **variables}.items()],
             "resources": small(),
@@ -179,12 +183,12 @@ def denial(outcome: Outcome, what: str, namespace: str, alternative: str = "") -
     )
 
 
-def _fault(outcome: Outcome | None, wish: VerifySettings) -> Finding | None:
+def _fault(outcome: Outcome | None, desired: VerifySettings) -> Finding | None:
     if outcome is None:
         return codes.TEST_POD_FAILED.finding("Something deleted the test pod before it ended.", "Run again.")
     if outcome.result == "denied":
         alternative = "set operator_handoff_verify_namespace or operator_handoff_verify_image to one that is allowed"
-        return denial(outcome, "the test pod", wish.verify_namespace, alternative)
+        return denial(outcome, "the test pod", desired.verify_namespace, alternative)
     if outcome.result == "busy":
         return codes.GPUS_BUSY.finding(
             f"Not checked with a pod, because there is no room for one. The other layers are healthy. {outcome.detail}",
@@ -199,19 +203,19 @@ def _fault(outcome: Outcome | None, wish: VerifySettings) -> Finding | None:
 
 
 def _add_test_pod(
-    run: Run, key: str, subject: Subject, cluster: Cluster, stack: StackSettings, wish: VerifySettings
+    run: Run, key: str, subject: Subject, cluster: Cluster, stack: StackSettings, desired: VerifySettings
 ) -> None:
-    node, is_sample = subject.node, not (wish.verify_image or wish.verify_command)
+    node, is_sample = subject.node, not (desired.verify_image or desired.verify_command)
     # What the user's own test needs is unknown, so it gets limits only where they are demanded.
     resources = small() if is_sample else {"limits": {}}
-    container: Object = {"name": "gpu", "image": verify_image(stack, wish)[1], "resources": resources}
-    container.update({"command": list(wish.verify_command)} if wish.verify_command else {})
+    container: Object = {"name": "gpu", "image": verify_image(stack, desired)[1], "resources": resources}
+    container.update({"command": list(desired.verify_command)} if desired.verify_command else {})
     # Not `nodeName`: only the scheduler allocates a claim, and knows which GPUs it has promised to other pods.
     here = {"matchFields": [{"key": "metadata.name", "operator": "In", "values": [node.name]}]}
     spec: Object = {
         "affinity": {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [here]}}}
     }
-    if not wish.verify_image and _may_be_older_cuda_12(subject.driver_version):
+    if not desired.verify_image and _may_be_older_cuda_12(subject.driver_version):
         # The sample runs on any driver of CUDA 12. But its image lists only some as fit, and holds
         # forward-compatibility libraries that the toolkit would prefer, and that reject GeForce cards.
         container["env"] = [{"name": "NVIDIA_DISABLE_REQUIRE", "value": "true"}]

@@ -7,10 +7,11 @@ from collections.abc import Callable, Sequence
 from ...module_utils._cluster.snapshot import Cluster, KubeNode
 from ...module_utils._common.codes import handoff as codes
 from ...module_utils._common.findings import Finding, Refusal
+from ...module_utils._common.remedies import READ_OPERATOR
 from ...module_utils._common.wait import polls
 from .._clients.cluster import ClusterClient
 from . import labels, partitions, serving
-from .node_plan import Turn
+from .node_plan import NodeWork
 
 _FAILURES_IN_A_ROW = 4
 _SANDBOX_VALIDATOR = "nvidia-sandbox-validator"
@@ -50,7 +51,7 @@ class Waiter:
         if left := self.until_none(faults):
             raise Refusal(*left)
 
-    def for_turn(self, turn: Turn) -> None:
+    def for_work(self, work: NodeWork) -> None:
         failures = 0
 
         def partitioned(cluster: Cluster, node: KubeNode) -> Finding | None:
@@ -59,21 +60,21 @@ class Waiter:
             failures = failures + 1 if node.labels.get(partitions.STATE) == "failed" else 0
             if failures >= _FAILURES_IN_A_ROW:
                 raise Refusal(serving.mig_failure(node.name))
-            return serving.partition_fault(cluster, node, turn.gpus, turn.mig or {})
+            return serving.partition_fault(cluster, node, work.gpus, work.mig or {})
 
-        if labels.WORKLOAD in turn.change["labels"]:
-            self.for_nodes([turn.node], _workload_pending)
-        if turn.mig is not None:
-            self.for_nodes([turn.node], partitioned)
-        elif not turn.drain:
-            self.for_nodes([turn.node], lambda cluster, node: _without_ready(cluster, node, "container-toolkit"))
+        if labels.WORKLOAD in work.change["labels"]:
+            self.for_nodes([work.node], _workload_pending)
+        if work.mig is not None:
+            self.for_nodes([work.node], partitioned)
+        elif not work.drain:
+            self.for_nodes([work.node], lambda cluster, node: _without_ready(cluster, node, "container-toolkit"))
 
 
 def unadopted(_: Cluster, node: KubeNode) -> Finding | None:
     if labels.is_adopted(node):
         return None
     return codes.NODE_NOT_ADOPTED.finding(
-        f"Node {node.name} lacks NFD's PCI label or {labels.PRESENT}, and stays fenced.",
+        f"Node {node.name} lacks NFD's PCI label or {labels.PRESENT}, so the operator stays off it.",
         "See that the operator and NFD's worker run, and run again.",
     )
 
@@ -102,7 +103,7 @@ def _workload_pending(cluster: Cluster, node: KubeNode) -> Finding | None:
         return without_validator(cluster, node)
     if staying := [each.name for each in cluster.operands_on(node.name) if "vfio-manager" in each.app]:
         return codes.OPERAND_NOT_READY.finding(
-            f"Pod {staying[0]} still keeps the GPUs of Node {node.name} for VMs.", "Read the operator's log."
+            f"Pod {staying[0]} still keeps the GPUs of Node {node.name} for VMs.", READ_OPERATOR
         )
     return None
 
@@ -111,5 +112,5 @@ def _without_ready(cluster: Cluster, node: KubeNode, app: str) -> Finding | None
     if any(each.ready and app in each.app for each in cluster.operands_on(node.name)):
         return None
     return codes.OPERAND_NOT_READY.finding(
-        f"Node {node.name} has no Ready {app} pod.{serving.operand_trouble(cluster, node)}", "Mend that, and run again."
+        f"Node {node.name} has no Ready {app} pod.{serving.operand_trouble(cluster, node)}", "Fix that, and run again."
     )

@@ -89,7 +89,9 @@ def unpatched(seen: Observed) -> list[Finding]:
         return []
     table = seen.surroundings.advisories
     operator = table.exposure(OPERATOR, next(iter(serving.operator_versions(cluster)), None))
-    findings = [operator.finding("Raise operator_handoff_chart_version, and run handoff.")] if operator else []
+    findings = (
+        [operator.finding("Raise operator_handoff_chart_version, and run gpufleet.nvidia.handoff.")] if operator else []
+    )
     for pod in (each for each in pods if each.app.startswith("nvidia-container-toolkit")):
         toolkit = table.exposure(TOOLKIT, pod.image.partition("@")[0].rpartition("/")[2].partition(":")[2])
         if toolkit and not (operator and set(toolkit.cves) <= set(operator.cves)):

@@ -49,6 +49,9 @@ def binary_fault(node: Node) -> Finding | None:
         )
     if loaded and loaded.binary.startswith(OPERATOR_DIRECTORY) and not node.toolkit.operator_runtime_present:
         return codes.TOOLKIT_ABSENT.finding(
-            f"The nvidia handler runs {loaded.binary}, which is gone.", "Restart the operator's toolkit pod."
+            f"The nvidia handler runs {loaded.binary}, which is gone.",
+            "Restart the operator's toolkit pod on it. `kubectl get pods -A -o wide -l "
+            "app=nvidia-container-toolkit-daemonset` "
+            "shows which.",
         )
     return None

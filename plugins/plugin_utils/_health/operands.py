@@ -11,6 +11,7 @@ from ...module_utils._common.codes import audit as codes
 from ...module_utils._common.codes import handoff as handoff_codes
 from ...module_utils._common.codes.migration import OPERATOR_UPGRADING
 from ...module_utils._common.findings import Finding
+from ...module_utils._common.remedies import READ_DRIVER_POD
 from .._charts.catalogue import is_listed, numbers
 from .._charts.defaults import operator_images
 from .._charts.wanted import OPERATOR
@@ -78,7 +79,7 @@ def upgrade_as_cause(cluster: Cluster, node: KubeNode) -> Finding | None:
 def with_trouble(fault: Finding, cluster: Cluster, node: KubeNode, otherwise: str = _RUN_AGAIN) -> Finding:
     """`otherwise` is the remedy if all pods are Ready."""
     trouble = serving.operand_trouble(cluster, node)
-    return replace(fault, message=fault.message + trouble, remedy="Read that pod's log." if trouble else otherwise)
+    return replace(fault, message=fault.message + trouble, remedy=READ_DRIVER_POD if trouble else otherwise)
 
 
 def _keeps_own_driver(node: KubeNode) -> bool:
@@ -113,7 +114,7 @@ def ignored_pin(cluster: Cluster, node: KubeNode, member: Member) -> Finding | N
     policy = cluster.policy
     if policy is None or member.driver != HOST:
         return None
-    # A node that was fenced off on purpose awaits its migration.
+    # A node that was opted out on purpose awaits its migration.
     if policy.driver and node.labels.get(f"{labels.DEPLOY}driver") != "pre-installed":
         return None
     pin = policy.setup.driver.version

@@ -16,16 +16,17 @@ from ...module_utils._common.codes import node as node_codes
 from ...module_utils._common.codes import packages as package_codes
 from ...module_utils._common.codes import toolkit as toolkit_codes
 from ...module_utils._common.findings import Finding, Refusal
+from ...module_utils._common.remedies import PUT_BACK
 from ...module_utils._driver import health, owner
 from ...module_utils._driver.bridge import BRIDGE_MODULE
 from ...module_utils._node.facts import Node
 from ...module_utils._packages.installed import is_driver_package, is_toolkit_package
 from ...module_utils._swap.holders import loose_work
+from ...module_utils._swap.preflight import Preflight
 from ...module_utils._swap.rdma import Rdma
-from ...module_utils._swap.survey import Survey
 from .._handoff.member import HOST, Member
 from .._node_plan import secure_boot
-from .._node_plan.builder import Draft
+from .._node_plan.builder import PlanBuilder
 from .._node_plan.driver_purge import refuse_collateral
 from .._node_plan.fabric import require_bridge_after_reboot
 from .._node_plan.runtime import HANDLER
@@ -39,17 +40,17 @@ from .kubespray import stale_variables
 from .package_targets import complete_target, lost_features
 from .record import MIGRATE, ROLLBACK, UPGRADE, Baseline, Record, SavedPackage, Target, last_upgrade, record_of_host
 from .target_state import (
-    arrival_fault,
     refuse_blocked_module,
     refuse_broken_config,
     refuse_other_default_runtime,
     reinstallation,
+    target_state_fault,
 )
 from .upgrade import plan_upgrade
 
 
-class SwapInquiry(Protocol):
-    def survey(self, packages: dict[str, str], headers: str) -> Survey:
+class SwapClient(Protocol):
+    def preflight(self, packages: dict[str, str], headers: str) -> Preflight:
         """Module private_driver's operation of that name."""
 
     def check_reinstall(self, arguments: dict[str, Any]) -> None:
@@ -66,7 +67,7 @@ class Candidate:
     # The host's copy of the record.
     stored: Record | None
     # Whether the host already has what that record is heading for.
-    arrived: bool
+    at_target: bool
     # MIG instances that nothing on the host would recreate.
     mig_at_risk: dict[str, int]
     allow_reboot: bool
@@ -92,17 +93,17 @@ class Candidate:
     why_no_rollback: str = "never migrated"
     warnings: list[Finding] = field(default_factory=list)
     # Against replacing its driver.
-    objections: list[Finding] = field(default_factory=list)
+    blockers: list[Finding] = field(default_factory=list)
 
-    def objections_to(self, steps: Collection[str]) -> list[Finding]:
+    def blockers_to(self, steps: Collection[str]) -> list[Finding]:
         """Once the packages are changed, only what stands against the reboot still counts."""
         if "swap" in steps:
-            return self.objections
-        return [each for each in self.objections if "reboot" in steps and each.code == node_codes.REBOOT_UNSAFE.name]
+            return self.blockers
+        return [each for each in self.blockers if "reboot" in steps and each.code == node_codes.REBOOT_UNSAFE.name]
 
 
-def describe_candidate(draft: Draft, member: Member, direction: str, *, selected: bool) -> Candidate:
-    node, rules, stored = draft.node, draft.settings.node_maintenance, record_of_host(draft.node)
+def describe_candidate(builder: PlanBuilder, member: Member, direction: str, *, selected: bool) -> Candidate:
+    node, rules, stored = builder.node, builder.settings.node_maintenance, record_of_host(builder.node)
     # The host's own MIG service has no nvidia-smi after a migration.
     recreated = node.details is None or (node.details.mig_managed and direction != MIGRATE)
     return Candidate(
@@ -113,85 +114,93 @@ def describe_candidate(draft: Draft, member: Member, direction: str, *, selected
         next_kernel=node.kernel.next_boot,
         cards=len(node.pci.cards),
         stored=stored,
-        arrived=stored is not None and arrival_fault(draft, replace(stored, direction=direction)) is None,
+        at_target=stored is not None and target_state_fault(builder, replace(stored, direction=direction)) is None,
         mig_at_risk={} if recreated or rules.accept_mig_loss or not node.details else node.details.mig_instances,
-        allow_reboot=draft.settings.gpufleet.allow_reboot,
-        max_unavailable=draft.settings.gpufleet.max_unavailable,
+        allow_reboot=builder.settings.gpufleet.allow_reboot,
+        max_unavailable=builder.settings.gpufleet.max_unavailable,
         drain_rules=rules.drain_rules,
     )
 
 
 def examine(
-    candidate: Candidate, draft: Draft, direction: str, wish: MigrationSettings, swap: SwapInquiry, controller_boot: str
+    candidate: Candidate,
+    builder: PlanBuilder,
+    direction: str,
+    desired: MigrationSettings,
+    swap: SwapClient,
+    controller_boot: str,
 ) -> Candidate:
     """Ask the slow questions, if their answers can matter."""
     stored = candidate.stored
     try:
         if stored and direction == ROLLBACK:
-            _check_way_back(draft, stored, swap)
-        elif direction == ROLLBACK and (last := last_upgrade(draft.node, wish.rollback_days)):
+            _check_way_back(builder, stored, swap)
+        elif direction == ROLLBACK and (last := last_upgrade(builder.node, desired.rollback_days)):
             if isinstance(last, str):
                 return replace(candidate, why_no_rollback=last)
             candidate = replace(candidate, upgraded=last)
-            _refuse_disorder(draft)
-            _check_way_back(draft, last, swap)
+            _refuse_disorder(builder)
+            _check_way_back(builder, last, swap)
         elif not stored and direction != ROLLBACK and candidate.driver_owner != owner.OPERATOR:
-            candidate = _examine_start(candidate, draft, direction, wish, swap)
+            candidate = _examine_start(candidate, builder, direction, desired, swap)
     except Refusal as refusal:
-        candidate = replace(candidate, objections=list(refusal.findings))
-    if controller_boot == draft.node.system.boot_id and (stored or candidate.upgraded or candidate.baseline):
+        candidate = replace(candidate, blockers=list(refusal.findings))
+    if controller_boot == builder.node.system.boot_id and (stored or candidate.upgraded or candidate.baseline):
         unsafe = node_codes.REBOOT_UNSAFE.finding("ansible-playbook runs on this node.", "Run from another machine.")
-        return replace(candidate, objections=[*candidate.objections, unsafe])
+        return replace(candidate, blockers=[*candidate.blockers, unsafe])
     return candidate
 
 
 def _examine_start(
-    candidate: Candidate, draft: Draft, direction: str, wish: MigrationSettings, swap: SwapInquiry
+    candidate: Candidate, builder: PlanBuilder, direction: str, desired: MigrationSettings, swap: SwapClient
 ) -> Candidate:
-    node = draft.node
-    refuse_unsupported(draft)
-    _refuse_owner(node, direction, wish)
-    _refuse_disorder(draft)
+    node = builder.node
+    refuse_unsupported(builder)
+    _refuse_owner(node, direction, desired)
+    _refuse_disorder(builder)
     inforom = health.inforom_finding(node.driver, node.details)
     if inforom and direction == MIGRATE:
         raise Refusal(replace(inforom, severity="error"))
-    target = plan_upgrade(draft) if direction == UPGRADE else None
+    target = plan_upgrade(builder) if direction == UPGRADE else None
     if direction == UPGRADE and target is None:
         return candidate
-    target = complete_target(draft, target) if target else None
+    target = complete_target(builder, target) if target else None
     ours = [each for each in node.installed if is_driver_package(each.name) or is_toolkit_package(each.name)]
-    survey = swap.survey({each.qualified_name: each.version for each in ours}, headers_of(node, node.kernel.next_boot))
-    if survey.irreplaceable:
+    preflight = swap.preflight(
+        {each.qualified_name: each.version for each in ours}, headers_of(node, node.kernel.next_boot)
+    )
+    if preflight.irreplaceable:
         raise codes.WAY_BACK_MISSING.refusal(
-            f"{', '.join(survey.irreplaceable)} can be neither downloaded nor saved, so there would be no way back.",
+            f"{', '.join(preflight.irreplaceable)} can be neither downloaded nor saved, so no rollback would be "
+            "possible.",
             "Add a snapshot repository that has these versions. With apt, installing dpkg-repack also serves.",
         )
-    loose = [*survey.holders.loose, *(str(each) for each in node.gpu_containers if not each.pod)]
-    if loose and not draft.settings.node_maintenance.force:
+    loose = [*preflight.holders.loose, *(str(each) for each in node.gpu_containers if not each.pod)]
+    if loose and not builder.settings.node_maintenance.force:
         raise Refusal(loose_work(loose))
     baseline = _baseline(
         node,
         [
-            SavedPackage(each.qualified_name, each.version, each.held, each.qualified_name in survey.automatic)
+            SavedPackage(each.qualified_name, each.version, each.held, each.qualified_name in preflight.automatic)
             for each in ours
         ],
         host_toolkit=candidate.member.toolkit == HOST,
     )
     if direction == MIGRATE:
-        _refuse_unsafe_removal(draft, baseline)
-    exposure = draft.settings.gpufleet.advisories.exposure(TOOLKIT, node.toolkit_version, node.backports)
+        _refuse_unsafe_removal(builder, baseline)
+    exposure = builder.settings.gpufleet.advisories.exposure(TOOLKIT, node.toolkit_version, node.backports)
     return replace(
         candidate,
         baseline=baseline,
         target=target,
-        headers_offered=survey.headers_offered,
-        package_detour=survey.package_detour,
-        demands_signatures=survey.demands_signatures,
-        services=survey.holders.services,
+        headers_offered=preflight.headers_offered,
+        package_detour=preflight.package_detour,
+        demands_signatures=preflight.demands_signatures,
+        services=preflight.holders.services,
         extra_modules=[name for name in node.driver.modules if name in GPUDIRECT_MODULES],
-        rdma=survey.rdma,
+        rdma=preflight.rdma,
         warnings=[*lost_features(target), *filter(None, [inforom])] if target else stale_variables(node),
-        module_options=survey.module_options,
+        module_options=preflight.module_options,
         toolkit_cves=exposure.cves if exposure else [],
     )
 
@@ -209,19 +218,20 @@ def _baseline(node: Node, packages: list[SavedPackage], *, host_toolkit: bool) -
     )
 
 
-def _refuse_owner(node: Node, direction: str, wish: MigrationSettings) -> None:
+def _refuse_owner(node: Node, direction: str, desired: MigrationSettings) -> None:
     found = node.driver.owner
     if node.sysext:
         raise codes.MIGRATION_UNSUPPORTED.refusal(
             f"{node.system.os_id} takes its driver as a system extension, which is neither migrated nor upgraded.",
-            "Use role sysext_guard to switch or remove it.",
+            "To switch it, run gpufleet.nvidia.site with sysext_guard_flavour and sysext_guard_switch=true.",
         )
     if found == owner.NONE:
         raise handoff_codes.NODE_UNPREPARED.refusal(
-            "The host has no driver.", "Run site, or handoff with gpufleet_driver_owner=operator for it."
+            "The host has no driver.",
+            "Run gpufleet.nvidia.site, or gpufleet.nvidia.handoff with gpufleet_driver_owner=operator for it.",
         )
     removable = found == owner.RUNFILE and direction == MIGRATE
-    if found != owner.PACKAGES and not (removable and wish.uninstall_runfile):
+    if found != owner.PACKAGES and not (removable and desired.uninstall_runfile):
         raise codes.MIGRATION_UNSUPPORTED.refusal(
             f"The driver's owner is {found}: {node.driver.owner_evidence}.",
             "Set node_migration_uninstall_runfile=true; a rollback then needs you to run the installer again."
@@ -231,10 +241,10 @@ def _refuse_owner(node: Node, direction: str, wish: MigrationSettings) -> None:
     packaging_of(node)
 
 
-def _refuse_disorder(draft: Draft) -> None:
-    node = draft.node
-    if draft.verdict.finding and draft.verdict.health in (health.GPU_LOST, health.UNRESPONSIVE):
-        raise Refusal(draft.verdict.finding)
+def _refuse_disorder(builder: PlanBuilder) -> None:
+    node = builder.node
+    if builder.verdict.finding and builder.verdict.health in (health.GPU_LOST, health.UNRESPONSIVE):
+        raise Refusal(builder.verdict.finding)
     if unfinished := [package.name for package in node.packages if package.unfinished]:
         raise package_codes.DPKG_INTERRUPTED.refusal(
             f"{', '.join(unfinished)} is half installed.", "Run `dpkg --configure -a`."
@@ -242,17 +252,17 @@ def _refuse_disorder(draft: Draft) -> None:
     if paths.IN_MAINTENANCE in node.files:
         raise codes.MIGRATION_UNFINISHED.refusal(
             "Another playbook has taken the node out of service.",
-            "Finish that run, or use node_maintenance with state in_service.",
+            f"Run that playbook again, or put the node back in service with {PUT_BACK}.",
         )
     refuse_broken_config(node)
 
 
-def _refuse_unsafe_removal(draft: Draft, baseline: Baseline) -> None:
-    node, loaded = draft.node, draft.node.runtime.cri.settings
+def _refuse_unsafe_removal(builder: PlanBuilder, baseline: Baseline) -> None:
+    node, loaded = builder.node, builder.node.runtime.cri.settings
     if baseline.host_toolkit and not any(is_toolkit_package(name) for name in baseline.versions):
         raise handoff_codes.TOOLKIT_OWNER_CONFLICT.refusal(
             "The host's toolkit is from no package, and would not find the operator's driver.",
-            "Replace it with the packaged one; role container_toolkit installs that.",
+            "Delete it, and run gpufleet.nvidia.site, which installs the packaged one.",
         )
     by_hand = node.rancher is not None and node.rancher.template is not None and node.rancher.template.defines_handler
     if (
@@ -265,7 +275,7 @@ def _refuse_unsafe_removal(draft: Draft, baseline: Baseline) -> None:
             "and would not work without it.",
             "Take that out, and restart it.",
         )
-    require_bridge_after_reboot(draft)
+    require_bridge_after_reboot(builder)
     fabric = node.driver.fabric
     if fabric and fabric.bridged and not fabric.bridge_module_at_boot:
         raise fabric_codes.FABRIC_DOWN.refusal(
@@ -275,19 +285,22 @@ def _refuse_unsafe_removal(draft: Draft, baseline: Baseline) -> None:
     refuse_foreign_handler(node)
     refuse_other_default_runtime(node)
     if baseline.packages:
-        refuse_collateral(draft, list(baseline.versions))
+        refuse_collateral(builder, list(baseline.versions))
     if baseline.runtime and baseline.handler_is_default is not None:
-        draft.inquiry.containerd_files({**baseline.runtime, "state": "absent"})
+        builder.client.containerd_files({**baseline.runtime, "state": "absent"})
 
 
-def _check_way_back(draft: Draft, stored: Record, swap: SwapInquiry) -> None:
-    if stored.before.runfile and draft.node.driver.owner != owner.RUNFILE:
+def _check_way_back(builder: PlanBuilder, stored: Record, swap: SwapClient) -> None:
+    if stored.before.runfile and builder.node.driver.owner != owner.RUNFILE:
         raise codes.WAY_BACK_MISSING.refusal(
             f"Driver {stored.before.driver_version} came from a runfile, which was uninstalled.",
             "Drain the node, label it nvidia.com/gpu.deploy.operands=false, run that installer, and roll back again.",
         )
-    if draft.node.driver.owner == owner.OPERATOR or draft.node.driver.library_version != stored.before.driver_version:
-        secure_boot.require_enrolled(draft.node.driver.dkms_key, stored.before.versions)
-    require_bridge_after_reboot(draft)
-    refuse_blocked_module(draft.node)
-    swap.check_reinstall(reinstallation(stored.before, draft.node))
+    if (
+        builder.node.driver.owner == owner.OPERATOR
+        or builder.node.driver.library_version != stored.before.driver_version
+    ):
+        secure_boot.require_enrolled(builder.node.driver.dkms_key, stored.before.versions)
+    require_bridge_after_reboot(builder)
+    refuse_blocked_module(builder.node)
+    swap.check_reinstall(reinstallation(stored.before, builder.node))

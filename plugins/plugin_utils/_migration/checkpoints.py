@@ -7,7 +7,7 @@ from dataclasses import replace
 from ...module_utils._cluster.checkpoint import Checkpoint, Drain
 from ...module_utils._cluster.cordon import CORDONED, IN, MIGRATION, OUT
 from .._settings.node import MaintenanceSettings
-from .node_plan import Journey
+from .node_plan import NodePlan
 from .record import MIGRATE, ROLLBACK, UPGRADE, Record, span
 
 _SUMMARIES = {
@@ -37,18 +37,18 @@ _BY_DIRECTION = {
 }
 
 
-def summary_of(journey: Journey, step: str) -> str:
-    if journey.is_retreat and step == "release":
+def summary_of(node_plan: NodePlan, step: str) -> str:
+    if node_plan.is_undo and step == "release":
         return "start again what was stopped"
-    return {**_SUMMARIES, **_BY_DIRECTION[journey.record.direction]}[step]
+    return {**_SUMMARIES, **_BY_DIRECTION[node_plan.record.direction]}[step]
 
 
-def record_at(journey: Journey, step: str) -> Record | None:
+def record_at(node_plan: NodePlan, step: str) -> Record | None:
     """Only a migrated node keeps its record."""
-    record = replace(journey.record, step=step)
+    record = replace(node_plan.record, step=step)
     if step == "done":
         return record if record.direction == MIGRATE else None
-    if journey.is_retreat:
+    if node_plan.is_undo:
         return record
     return replace(
         record,
@@ -57,28 +57,28 @@ def record_at(journey: Journey, step: str) -> Record | None:
     )
 
 
-def checkpoint(journey: Journey, step: str, rules: MaintenanceSettings) -> Checkpoint:
+def checkpoint(node_plan: NodePlan, step: str, rules: MaintenanceSettings) -> Checkpoint:
     """Every step secures the Node anew, so that neither a resumed run nor somebody's uncordon gets past it."""
-    record, direction = record_at(journey, step), journey.record.direction
-    advancing = not journey.is_retreat
+    record, direction = record_at(node_plan, step), node_plan.record.direction
+    advancing = not node_plan.is_undo
     is_paused = advancing and step in span("pause", "prove")
     drain = Drain(
-        rules.drain_rules, rules.drain_timeout, step != "drain", step == "drain" and not journey.record.swapped
+        rules.drain_rules, rules.drain_timeout, step != "drain", step == "drain" and not node_plan.record.swapped
     )
     return Checkpoint(
-        node=journey.node,
-        service=_service(journey, step),
+        node=node_plan.node,
+        service=_service(node_plan, step),
         purpose=MIGRATION,
-        tainted=step in span("cordon", "before_uncordon" if journey.keeps_taint else "prove"),
-        labels=journey.labels_in if step == "relabel" else journey.labels_out if is_paused else {},
+        tainted=step in span("cordon", "before_uncordon" if node_plan.keeps_taint else "prove"),
+        labels=node_plan.labels_in if step == "relabel" else node_plan.labels_out if is_paused else {},
         keeps_record=True,
         record=record.as_stored() if record else None,
         operators_upgrade=_operators_upgrade(direction, step) if advancing else None,
         drain=drain if advancing and step in span("drain", "reboot") else None,
         # What a rollback must fix may be the runtime itself.
         rescuing=direction == ROLLBACK,
-        without_operands=bool(journey.labels_out) and is_paused and step != "prove",
-        daemon_sets=journey.record.daemon_sets if step == "settle" else [],
+        without_operands=bool(node_plan.labels_out) and is_paused and step != "prove",
+        daemon_sets=node_plan.record.daemon_sets if step == "settle" else [],
         timeout=rules.ready_timeout,
     )
 
@@ -90,7 +90,7 @@ def _operators_upgrade(direction: str, step: str) -> str | None:
     return "forget" if step in span("swap", "prove") else None
 
 
-def _service(journey: Journey, step: str) -> str | None:
+def _service(node_plan: NodePlan, step: str) -> str | None:
     if step == "uncordon":
-        return CORDONED if journey.record.cordoned else IN
+        return CORDONED if node_plan.record.cordoned else IN
     return OUT if step in span("cordon", "before_uncordon") else None

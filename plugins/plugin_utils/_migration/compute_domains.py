@@ -5,7 +5,7 @@ from __future__ import annotations
 from ...module_utils._cluster.snapshot import Cluster, Component, KubeNode
 from ...module_utils._common.codes import migration as codes
 from ...module_utils._common.findings import Finding
-from .node_plan import Journey
+from .node_plan import NodePlan
 from .record import MIGRATE
 
 _OPERATORS_ROOT = "/run/nvidia/driver"
@@ -13,11 +13,11 @@ _OPERATORS_ROOT = "/run/nvidia/driver"
 _CLIQUE = "nvidia.com/gpu.clique"
 
 
-def losing_driver(journey: Journey, cluster: Cluster, node: KubeNode) -> list[Component]:
+def losing_driver(node_plan: NodePlan, cluster: Cluster, node: KubeNode) -> list[Component]:
     """Those whose pod here will wait for a driver that is no longer where it looks."""
-    if journey.record.target:  # An upgrade leaves the driver where it is.
+    if node_plan.record.target:  # An upgrade leaves the driver where it is.
         return []
-    has_operators_driver = journey.record.direction == MIGRATE
+    has_operators_driver = node_plan.record.direction == MIGRATE
     return [
         each
         for each in cluster.compute_domains
@@ -25,7 +25,7 @@ def losing_driver(journey: Journey, cluster: Cluster, node: KubeNode) -> list[Co
     ]
 
 
-def blockers(journey: Journey, cluster: Cluster, node: KubeNode) -> list[Finding]:
+def blockers(node_plan: NodePlan, cluster: Cluster, node: KubeNode) -> list[Finding]:
     """Of a migration. A node outside an NVLink domain has no use for compute domains."""
     if _CLIQUE not in node.labels:
         return []
@@ -36,5 +36,5 @@ def blockers(journey: Journey, cluster: Cluster, node: KubeNode) -> list[Finding
             f"Set nvidiaDriverRoot={_OPERATORS_ROOT} in that release's values. "
             "Each node then has no compute domains until it is migrated.",
         )
-        for each in losing_driver(journey, cluster, node)
+        for each in losing_driver(node_plan, cluster, node)
     ]

@@ -21,10 +21,10 @@ from .candidate import Candidate
 _PEERMEM = "nvidia-peermem"
 
 
-def refuse_other_branch(host_version: str | None, source: DriverSource, wish: StackSettings) -> None:
+def refuse_other_branch(host_version: str | None, source: DriverSource, desired: StackSettings) -> None:
     """A digest hides its version, and is the user's own choice."""
     old, new = (branch_of(version or "") for version in (host_version, source.version))
-    named = branch_of(with_users_driver(wish).driver_version or "")
+    named = branch_of(with_users_driver(desired).driver_version or "")
     if "sha256:" in source.version or not (old and new) or new in (old, named):
         return
     raise codes.DRIVER_BRANCH_CHANGES.refusal(
@@ -35,10 +35,12 @@ def refuse_other_branch(host_version: str | None, source: DriverSource, wish: St
     )
 
 
-def refuse_weaker_toolkit(candidate: Candidate, toolkit: DriverSource, wish: StackSettings, table: Advisories) -> None:
+def refuse_weaker_toolkit(
+    candidate: Candidate, toolkit: DriverSource, desired: StackSettings, table: Advisories
+) -> None:
     after = table.exposure(TOOLKIT, toolkit.version)
     regained = after and table.exposure(TOOLKIT, toolkit.version, backports=candidate.toolkit_cves)
-    if regained and candidate.member.toolkit == "host" and not get(wish.values, "toolkit.version"):
+    if regained and candidate.member.toolkit == "host" and not get(desired.values, "toolkit.version"):
         raise Refusal(
             regained.finding(
                 "The host's toolkit is not known to have that. Upgrade the operator first, "
@@ -80,5 +82,5 @@ def refuse_open_toolkit(candidate: Candidate, values: Values, policy: Policy | N
     if candidate.member.strict_devices and not is_set:
         raise codes.FEATURE_LOST.refusal(
             "The host's toolkit keeps pods that ask for no GPU from the GPUs, and the operator's would not.",
-            f"Run handoff with gpufleet_allow_restart=true, or set {ACCEPT_VARIABLE} in toolkit.env.",
+            f"Run gpufleet.nvidia.handoff with gpufleet_allow_restart=true, or set {ACCEPT_VARIABLE} in toolkit.env.",
         )

@@ -18,9 +18,9 @@ _PLACEMENT: dict[str, type] = {"tolerations": list, "nodeSelector": dict, "affin
 
 
 def needs_of(
-    fleet: list[Placed], cluster: Cluster, wishes: tuple[StackSettings, VerifySettings], *, migrates: bool
+    fleet: list[Placed], cluster: Cluster, all_settings: tuple[StackSettings, VerifySettings], *, migrates: bool
 ) -> Needs:
-    stack, verify = wishes
+    stack, verify = all_settings
     namespaces = {each.namespace for each in cluster.components if each.role != snapshot.NFD}
     if not migrates or cluster.policy:
         return Needs(sorted(namespaces), migrates, test_namespace=verify.verify_namespace)

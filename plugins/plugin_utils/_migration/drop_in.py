@@ -7,7 +7,7 @@ from collections.abc import Callable
 from ...module_utils._common.codes import runtimes as codes
 from ...module_utils._node.facts import Node
 from ...module_utils._runtimes.drop_ins import HANDLER
-from .._node_plan.builder import Draft
+from .._node_plan.builder import PlanBuilder
 from .._node_plan.runtimes.drop_in import wanted_drop_in
 from .record import Baseline
 
@@ -33,7 +33,7 @@ def remove_drop_in(node: Node, put: Put) -> None:
         put(found.path, None)
 
 
-def restore_drop_in(before: Baseline, observe: Callable[[], Draft], put: Put) -> None:
+def restore_drop_in(before: Baseline, observe: Callable[[], PlanBuilder], put: Put) -> None:
     """Written anew, not from a copy: k0s may since have moved to a config version that rejects the old one."""
     if before.runtime or before.handler_is_default is None:
         return

@@ -19,32 +19,34 @@ def blockers(
     nodes: Mapping[str, KubeNode],
     cluster: Cluster,
     accesses: tuple[ClusterClient, ClusterClient | None],
-    wishes: tuple[StackSettings, VerifySettings],
+    all_settings: tuple[StackSettings, VerifySettings],
     *,
     is_rollback: bool,
 ) -> dict[str, Finding]:
     """By host. Without the second access, which starts pods, the image is not pulled."""
-    (looking, pulling), (stack, wish) = accesses, wishes
+    (looking, pulling), (stack, desired) = accesses, all_settings
     subjects = {host: Subject(node) for host, node in nodes.items()}
-    found = pod_faults(subjects, cluster, looking, stack, wish, dry_run=True)
+    found = pod_faults(subjects, cluster, looking, stack, desired, dry_run=True)
     if pulling is None:
         return found
-    reference, timeout = verify_image(stack, wish)[1], max(wish.verify_timeout, wish.verify_pod_timeout)
+    reference, timeout = verify_image(stack, desired)[1], max(desired.verify_timeout, desired.verify_pod_timeout)
     images = {
         host: Image(node.name, reference, [], list(stack.pull_secrets))
         for host, node in nodes.items()
         if host not in found and node.ready
     }
     # A rollback may be what repairs the node's runtime, so it waits less and minds only a clear answer.
-    failed = failed_pulls(images, pulling, wish.verify_namespace, wish.verify_pod_timeout if is_rollback else timeout)
+    failed = failed_pulls(
+        images, pulling, desired.verify_namespace, desired.verify_pod_timeout if is_rollback else timeout
+    )
     for host, outcome in failed.items():
         if outcome.is_unpullable or not (is_rollback or outcome.result == "busy"):
-            found[host] = _fault(images[host], outcome, wish.verify_namespace)
+            found[host] = _fault(images[host], outcome, desired.verify_namespace)
     return found
 
 
 def without_room(node: KubeNode, kept_gpus: Mapping[str, Mapping[str, int]]) -> list[Finding]:
-    """`kept_gpus` are those that the drain does not free, as in an Outlook."""
+    """`kept_gpus` are those that the drain does not free, as in a DrainCheck."""
     resource = tested_resource(node)
     holders, offered = kept_gpus.get(resource, {}), node.allocatable.get(resource, 0)
     if not 0 < offered <= sum(holders.values()):

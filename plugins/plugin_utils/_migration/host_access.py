@@ -7,11 +7,11 @@ from typing import Any
 
 from ...module_utils._common.findings import Finding
 from ...module_utils._swap.holders import Holders
-from ...module_utils._swap.survey import Survey
+from ...module_utils._swap.preflight import Preflight
 from .._clients.decode import decode
-from .._clients.node import DRIVER, PACKAGES, RUNTIME, ModuleInquiry, Result, ask, configure_containerd, operate
+from .._clients.node import DRIVER, PACKAGES, RUNTIME, ModuleClient, Result, ask, configure_containerd, operate
 from .._clients.task import Task
-from .._node_plan.builder import Draft
+from .._node_plan.builder import PlanBuilder
 from .._settings.node import Settings
 from .record import Target
 
@@ -22,13 +22,15 @@ class ModuleHost:
         # Seconds that the package manager and systemd took.
         self.waited = 0.0
 
-    def observe(self, *, details: bool = False) -> Draft:
-        inquiry = ModuleInquiry(self._task.look, self._task.shell)
-        return Draft(inquiry.node(self._settings.host_driver.probe_timeout, details=details), self._settings, inquiry)
+    def observe(self, *, details: bool = False) -> PlanBuilder:
+        client = ModuleClient(self._task.look, self._task.shell)
+        return PlanBuilder(
+            client.node(self._settings.host_driver.probe_timeout, details=details), self._settings, client
+        )
 
-    def survey(self, packages: dict[str, str], headers: str) -> Survey:
+    def preflight(self, packages: dict[str, str], headers: str) -> Preflight:
         arguments = {"packages": packages, "headers": headers}
-        return decode(Survey, operate(self._task.look, DRIVER, "survey", arguments)["survey"])
+        return decode(Preflight, operate(self._task.look, DRIVER, "preflight", arguments)["preflight"])
 
     def check_reinstall(self, arguments: dict[str, Any]) -> None:
         operate(self._task.look, PACKAGES, "check_reinstall", arguments)

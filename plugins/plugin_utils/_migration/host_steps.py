@@ -14,19 +14,19 @@ from ...module_utils._driver import health
 from ...module_utils._node.facts import Node
 from ...module_utils._node.toolkit import OPERATOR_DIRECTORY
 from ...module_utils._swap.holders import Holders
-from .._node_plan.builder import Draft
+from .._node_plan.builder import PlanBuilder
 from .._node_plan.cdi import mig_deferral
 from .._node_plan.driver_guard import BLACKLIST, initramfs_command
 from .._node_plan.kernel_hold import our_holds_with
 from .._node_plan.runtime import HANDLER
 from .drop_in import remove_drop_in, restore_drop_in
-from .node_plan import Journey
+from .node_plan import NodePlan
 from .record import MIGRATE, ROLLBACK, UPGRADE, Target, host_copy
-from .target_state import arrival_fault, refuse_broken_config, refuse_other_default_runtime, reinstallation
+from .target_state import refuse_broken_config, refuse_other_default_runtime, reinstallation, target_state_fault
 
 
 class HostAccess(Protocol):
-    def observe(self) -> Draft: ...
+    def observe(self) -> PlanBuilder: ...
 
     def fetch(self, packages: Mapping[str, str], headers: Sequence[str]) -> None:
         """What reinstalling these saved packages needs from the repositories."""
@@ -82,9 +82,9 @@ class HostAccess(Protocol):
 
 
 class HostSteps:
-    def __init__(self, journey: Journey, host: HostAccess, *, force: bool) -> None:
-        self._journey, self._host, self._force = journey, host, force
-        self._record, self._before = journey.record, journey.record.before
+    def __init__(self, node_plan: NodePlan, host: HostAccess, *, force: bool) -> None:
+        self._node_plan, self._host, self._force = node_plan, host, force
+        self._record, self._before = node_plan.record, node_plan.record.before
 
     def run(self, step: str) -> None:
         steps: dict[str, Callable[[], None]] = {
@@ -113,7 +113,7 @@ class HostSteps:
         )
 
     def _release(self) -> None:
-        if self._journey.is_retreat:
+        if self._node_plan.is_undo:
             self._host.start_holders()
             return
         holders = self._host.stop_holders(force=self._force)
@@ -183,19 +183,20 @@ class HostSteps:
             raise node_codes.REBOOT_UNSAFE.refusal(f"The node is not rebooted. {fault.message}", fault.remedy)
 
     def _prove(self) -> None:
-        draft, own_driver = self._host.observe(), self._record.direction != MIGRATE
-        if draft.node.system.boot_id == self._record.boot_id:
+        builder, own_driver = self._host.observe(), self._record.direction != MIGRATE
+        if builder.node.system.boot_id == self._record.boot_id:
             raise node_codes.STEP_INEFFECTIVE.refusal(
-                "The host still has the boot ID from before its reboot.", "Look for what inhibits its shutdown."
+                "The host still has the boot ID from before its reboot.",
+                "Run `systemd-inhibit --list` on it, to see what delays its shutdown.",
             )
-        if own_driver and draft.verdict.health in (health.NOT_LOADED, health.FABRIC_DOWN):
+        if own_driver and builder.verdict.health in (health.NOT_LOADED, health.FABRIC_DOWN):
             self._host.load_driver()
-            draft = self._host.observe()
-        if fault := arrival_fault(draft, self._record):
+            builder = self._host.observe()
+        if fault := target_state_fault(builder, self._record):
             raise Refusal(replace(fault, severity="error"))
-        if own_driver and (deferral := mig_deferral(draft.node)):
+        if own_driver and (deferral := mig_deferral(builder.node)):
             self._host.tell(deferral)
-        elif own_driver and (stale := list(draft.node.stale_cdi_specs)):
+        elif own_driver and (stale := list(builder.node.stale_cdi_specs)):
             self._host.generate_cdi(stale)
 
     def _settle(self) -> None:

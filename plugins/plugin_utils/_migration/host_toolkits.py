@@ -19,7 +19,7 @@ from .._handoff.cdi_hook import PLUGIN, TOOLKIT, Hook, keeps_own_toolkit
 from .._handoff.member import HOST, Placed
 from .._handoff.trial import is_busy
 from .._handoff.waiting import Waiter
-from .node_plan import Journey
+from .node_plan import NodePlan
 from .preparation import Preparation
 
 _ATTEMPTS, _PAUSE = 3, 5
@@ -27,7 +27,7 @@ _PLUGIN_APP = "nvidia-device-plugin-daemonset"
 
 
 def plan_hook(
-    cluster: Cluster, seen: Sequence[Placed], preparation: Preparation | None, journeys: Iterable[Journey]
+    cluster: Cluster, seen: Sequence[Placed], preparation: Preparation | None, node_plans: Iterable[NodePlan]
 ) -> Hook | None:
     """The hook that some node needs during the run or after it."""
     setup = preparation.enablement.setup if preparation else None
@@ -35,8 +35,8 @@ def plan_hook(
         _refuse_purged_hook(setup)
     states = [
         *(node.labels for node in cluster.nodes),
-        *(preparation.fence.labels.values() if preparation else ()),
-        *(journey.labels_in for journey in journeys),
+        *(preparation.opt_outs.labels.values() if preparation else ()),
+        *(node_plan.labels_in for node_plan in node_plans),
     ]
     hook = cdi_hook.running_hook(cluster, setup) if any(map(keeps_own_toolkit, states)) else None
     if hook and preparation:
@@ -55,7 +55,7 @@ def _refuse_purged_hook(setup: DriverSetup) -> None:
 
 def witnesses(cluster: Cluster, preparation: Preparation, moving: Collection[str]) -> list[str]:
     """The Nodes that offer GPUs with their own toolkit; first those that will go on doing so."""
-    guarded, leaving = set(preparation.fence.guarded[TOOLKIT]), set(moving)
+    guarded, leaving = set(preparation.opt_outs.guarded[TOOLKIT]), set(moving)
     found = [
         node
         for node in cluster.nodes

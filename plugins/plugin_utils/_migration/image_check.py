@@ -36,13 +36,13 @@ class Origin:
     name: str | None = None
 
 
-def refuse_unfit_host(placed: Placed, cluster: Cluster, wish: StackSettings) -> None:
+def refuse_unfit_host(placed: Placed, cluster: Cluster, desired: StackSettings) -> None:
     """What would stop a handoff for the whole fleet stops a migration only for this node."""
     migrated, policy = as_migrated(placed), cluster.policy
-    layers.operator_driver([migrated], cluster, wish, policy.setup.driver.version if policy else None)
-    layers.operator_toolkit([migrated], wish, DEVICE_PLUGIN)
+    layers.operator_driver([migrated], cluster, desired, policy.setup.driver.version if policy else None)
+    layers.operator_toolkit([migrated], desired, DEVICE_PLUGIN)
     if policy is None:
-        partitions.resolve_layouts([migrated], wish, DEVICE_PLUGIN)
+        partitions.resolve_layouts([migrated], desired, DEVICE_PLUGIN)
     if risks := layers.node_warnings(migrated, DEVICE_PLUGIN, needs_cdi=False):
         raise Refusal(*(replace(risk, severity="error") for risk in risks))
     socket = placed.member.runtime.socket
@@ -60,10 +60,10 @@ def driver_image(
     cluster: Cluster,
     enablement: Enablement,
     chart_version: str,
-    wishes: tuple[StackSettings, MigrationSettings],
+    all_settings: tuple[StackSettings, MigrationSettings],
 ) -> Image:
     """Refuses a driver that could not load."""
-    (stack, wish), system = wishes, placed.member.system
+    (stack, desired), system = all_settings, placed.member.system
     # An operator that is yet to be installed has no ClusterPolicy to read this from.
     if workloads.workload_of(placed.node.labels, workloads.default_workload(enablement.values)) in workloads.FOR_VMS:
         raise Refusal(for_vms())
@@ -73,14 +73,14 @@ def driver_image(
     actual = replace(stack, driver_version=version or stack.driver_version, driver_module_type=source.module_type)
     layers.refuse_unfit_driver([placed], actual)
     # Ubuntu's precompiled images hold Canonical's signed modules.
-    is_signed = wish.image_signs_modules or (source.precompiled and system.os_id == "ubuntu")
+    is_signed = desired.image_signs_modules or (source.precompiled and system.os_id == "ubuntu")
     if candidate.demands_signatures and not is_signed:
         raise codes.SECURE_BOOT_UNSIGNED.refusal(
             "The kernel loads only signed modules, as under Secure Boot, and the driver pod builds unsigned ones.",
             "On Ubuntu, set operator_handoff_driver_precompiled=true. "
             "If your image signs them with an enrolled key, set node_migration_image_signs_modules=true.",
         )
-    if not (source.precompiled or candidate.headers_offered or wish.image_has_headers):
+    if not (source.precompiled or candidate.headers_offered or desired.image_has_headers):
         raise codes.KERNEL_UNSERVED.refusal(
             f"The driver pod needs the headers of kernel {candidate.next_kernel}, which the archive no longer has.",
             "Update the kernel. If your image brings the headers, set node_migration_image_has_headers=true.",

@@ -11,7 +11,7 @@ from ...module_utils._cluster.spec_summary import summarise_spec
 from ...module_utils._common.codes import charts as codes
 from ...module_utils._common.findings import Finding, Refusal
 from ...module_utils._common.value_tree import Values, environment, get, merge, put
-from .._charts.builder import Draft
+from .._charts.builder import ValuesBuilder
 from .._charts.driver import check_driver_version
 from .._charts.host_paths import check_host_paths
 from .._charts.toolkit import check_toolkit
@@ -22,14 +22,14 @@ from .._settings.handoff import StackSettings
 
 def check_merged(wanted: Wanted, policy: Policy, added: Values) -> list[Finding]:
     """The added values have passed by themselves. A driver or toolkit that is in use has shown that it works."""
-    draft, merged = Draft(wanted), merge(_installed(policy), added)
-    check_host_paths(draft, merged)
+    builder, merged = ValuesBuilder(wanted), merge(_installed(policy), added)
+    check_host_paths(builder, merged)
     if "driver" in added:
-        check_driver_version(draft, merged)
+        check_driver_version(builder, merged)
     if "toolkit" in added:
-        check_toolkit(draft, merged)
+        check_toolkit(builder, merged)
     where = "Correct it where the release gets its values, or override it in operator_handoff_values."
-    if errors := [each for each in draft.findings if each.severity == "error"]:
+    if errors := [each for each in builder.findings if each.severity == "error"]:
         raise Refusal(
             *(
                 replace(
@@ -47,9 +47,9 @@ def check_merged(wanted: Wanted, policy: Policy, added: Values) -> list[Finding]
     return [warning] if replaced else []
 
 
-def not_applied(wish: StackSettings, added: Values, policy: Policy, release: Mapping[str, str]) -> list[Finding]:
+def not_applied(desired: StackSettings, added: Values, policy: Policy, release: Mapping[str, str]) -> list[Finding]:
     """`release` holds the digests of the Helm release's values, if it could be read."""
-    asked = merge(_from_variables(wish), wish.values)
+    asked = merge(_from_variables(desired), desired.values)
     in_policy = {path for path, digest in summarise_spec(asked).items() if policy.settings.get(path) == digest}
     applied = setting_digests(added)
     paths = [
@@ -68,11 +68,11 @@ def not_applied(wish: StackSettings, added: Values, policy: Policy, release: Map
     return [warning] if paths else []
 
 
-def _from_variables(wish: StackSettings) -> Values:
+def _from_variables(desired: StackSettings) -> Values:
     driver = {
-        "version": wish.driver_version,
-        "kernelModuleType": None if wish.driver_module_type == "auto" else wish.driver_module_type,
-        "usePrecompiled": wish.driver_precompiled or None,
+        "version": desired.driver_version,
+        "kernelModuleType": None if desired.driver_module_type == "auto" else desired.driver_module_type,
+        "usePrecompiled": desired.driver_precompiled or None,
     }
     return {"driver": driver}
 

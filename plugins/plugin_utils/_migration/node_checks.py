@@ -1,4 +1,4 @@
-"""What the cluster has against a node's journey."""
+"""What the cluster has against a node's migration."""
 
 from __future__ import annotations
 
@@ -6,9 +6,9 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 
 from ...module_utils._cluster import marks
-from ...module_utils._cluster.drain_check import Outlook
+from ...module_utils._cluster.drain_check import DrainCheck
+from ...module_utils._cluster.matching import mig_loss
 from ...module_utils._cluster.snapshot import Cluster, KubeNode, per_cluster
-from ...module_utils._cluster.survey import mig_loss
 from ...module_utils._common.codes import cluster as cluster_codes
 from ...module_utils._common.codes import handoff as handoff_codes
 from ...module_utils._common.codes import migration as codes
@@ -20,27 +20,31 @@ from .._reports.tables import abridge
 from . import compute_domains, final_test, node_labels
 from .candidate import Candidate
 from .image_check import for_vms
-from .node_plan import Journey
+from .node_plan import NodePlan
 from .record import MIGRATE, ROLLBACK
 from .service import must_serve
 
 
-def objections(
-    journey: Journey, candidate: Candidate, node: KubeNode, cluster: Cluster, outlook: Outlook
+def blockers(
+    node_plan: NodePlan, candidate: Candidate, node: KubeNode, cluster: Cluster, drain_check: DrainCheck
 ) -> list[Finding]:
     """A node that is already out of service is only helped by going on."""
-    if not journey.leaves_service:
+    if not node_plan.leaves_service:
         return []
-    findings = [*outlook.objections, *_operator_at_work(journey, cluster, node)]
-    if candidate.mig_at_risk and not node_labels.keeps_partitions(node, journey.record):
+    findings = [*drain_check.blockers, *_operator_at_work(node_plan, cluster, node)]
+    if candidate.mig_at_risk and not node_labels.keeps_partitions(node, node_plan.record):
         findings.append(mig_loss(candidate.mig_at_risk))
-    if not node.ready and journey.record.direction != ROLLBACK:
-        findings.append(cluster_codes.NODE_NOT_READY.finding(f"Node {node.name} is not Ready.", "Mend that first."))
-    if must_serve(journey):
-        findings += final_test.without_room(node, outlook.kept_gpus)
-    if journey.record.direction == MIGRATE:
+    if not node.ready and node_plan.record.direction != ROLLBACK:
+        findings.append(
+            cluster_codes.NODE_NOT_READY.finding(
+                f"Node {node.name} is not Ready.", f"Fix that first: read `kubectl describe node {node.name}`."
+            )
+        )
+    if must_serve(node_plan):
+        findings += final_test.without_room(node, drain_check.kept_gpus)
+    if node_plan.record.direction == MIGRATE:
         findings += _against_migration(node, cluster)
-        findings += compute_domains.blockers(journey, cluster, node)
+        findings += compute_domains.blockers(node_plan, cluster, node)
     return [replace(finding, severity="error") for finding in findings]
 
 
@@ -62,9 +66,9 @@ def refuse_mixed_rollback(candidates: Mapping[str, Candidate]) -> None:
         )
 
 
-def _operator_at_work(journey: Journey, cluster: Cluster, node: KubeNode) -> Iterator[Finding]:
+def _operator_at_work(node_plan: NodePlan, cluster: Cluster, node: KubeNode) -> Iterator[Finding]:
     """A rollback is the way out of a stuck upgrade, so only its own node counts for it."""
-    is_rollback = journey.record.direction == ROLLBACK
+    is_rollback = node_plan.record.direction == ROLLBACK
     if is_rollback and _is_stuck(cluster, node):
         return
     busy, trouble = ({}, "") if is_rollback else _upgrades_under_way(cluster)
@@ -101,9 +105,9 @@ def _is_stuck(cluster: Cluster, node: KubeNode) -> bool:
     return state == driver_upgrade.FAILED or (bool(state) and not driver_upgrade.goes_on(cluster, node))
 
 
-def upgrade_lines(journey: Journey, cluster: Cluster) -> list[str]:
-    state = _upgrade_states(cluster).get(journey.node)
-    if not state or journey.record.direction != ROLLBACK:
+def upgrade_lines(node_plan: NodePlan, cluster: Cluster) -> list[str]:
+    state = _upgrade_states(cluster).get(node_plan.node)
+    if not state or node_plan.record.direction != ROLLBACK:
         return []
     return [f"End the operator's upgrade ({state}): remove its label, and lift the cordon if the operator set it"]
 
@@ -113,9 +117,9 @@ def _upgrade_states(cluster: Cluster) -> dict[str, str]:
     return {node.name: _upgrade_state(node) for node in cluster.nodes}
 
 
-def next_in_line(journeys: Collection[Journey], cluster: Cluster) -> list[Finding]:
+def next_in_line(node_plans: Collection[NodePlan], cluster: Cluster) -> list[Finding]:
     """A stuck Node holds the operator's one upgrade slot, and a rollback frees it."""
-    leaving = {journey.node for journey in journeys if journey.record.direction == ROLLBACK}
+    leaving = {node_plan.node for node_plan in node_plans if node_plan.record.direction == ROLLBACK}
     stuck = [node.name for node in cluster.nodes if node.name in leaving and driver_upgrade.dead_end(cluster, node)]
     waiting = [
         node.name
@@ -143,7 +147,8 @@ def _against_migration(node: KubeNode, cluster: Cluster) -> Iterator[Finding]:
         return
     if node.labels.get(labels.OPERANDS) == "false":
         yield handoff_codes.OPERAND_SWITCHED_OFF.finding(
-            f"Node {node.name} has {labels.OPERANDS}=false, which the migration would lift.", "Lift it first."
+            f"Node {node.name} has {labels.OPERANDS}=false, which the migration would lift.",
+            f"Run `kubectl label node {node.name} {labels.OPERANDS}-` first.",
         )
     elif not labels.is_adopted(node):
         yield handoff_codes.NODE_NOT_ADOPTED.finding(

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from ...module_utils._cluster import snapshot
 from ...module_utils._cluster.marks import DEPLOY, STANDALONE, TAINT, follows_labels
+from ...module_utils._cluster.matching import operator_partitions
 from ...module_utils._cluster.snapshot import Cluster, KubeNode
-from ...module_utils._cluster.survey import operator_partitions
 from .._handoff.labels import OPERANDS, tolerates
 from .record import MIGRATE, ROLLBACK, Record
 
@@ -25,11 +25,11 @@ def to_pause(node: KubeNode, record: Record, cluster: Cluster) -> Patch:
     return {**dict.fromkeys([*record.labels, *steering(node)]), OPERANDS: "false"}
 
 
-def to_resume(record: Record, cluster: Cluster, *, retreat: bool) -> Patch:
+def to_resume(record: Record, cluster: Cluster, *, undo: bool) -> Patch:
     """Lifting `operands` defaults every missing deploy label to true, so all that matters goes in this one patch."""
-    labels = dict(record.before.labels if record.direction == ROLLBACK and not retreat else record.labels)
+    labels = dict(record.before.labels if record.direction == ROLLBACK and not undo else record.labels)
     cleared: Patch = {OPERANDS: None, STANDALONE: None}
-    if retreat or record.target:
+    if undo or record.target:
         return {**cleared, **labels}
     if record.direction == MIGRATE:
         # Where partitions are given up, the manager must be let in to turn MIG off.

@@ -15,7 +15,7 @@ from .record import MIGRATE, ROLLBACK, STEPS, UPGRADE, Record, record_of_node, s
 
 
 @dataclass(frozen=True)
-class Journey:
+class NodePlan:
     node: str
     record: Record
     steps: list[str]
@@ -28,15 +28,15 @@ class Journey:
     keeps_taint: bool
 
     @property
-    def is_retreat(self) -> bool:
-        return _is_retreat(self.record)
+    def is_undo(self) -> bool:
+        return _is_undo(self.record)
 
     @property
     def leaves_service(self) -> bool:
         return "save" in self.steps
 
 
-def plan_journey(direction: str, candidate: Candidate, node: KubeNode, cluster: Cluster) -> Journey | str:
+def plan_node_plan(direction: str, candidate: Candidate, node: KubeNode, cluster: Cluster) -> NodePlan | str:
     """A text says why there is nothing to do."""
     found = _current_record(direction, candidate, node)
     if found is None:
@@ -46,32 +46,32 @@ def plan_journey(direction: str, candidate: Candidate, node: KubeNode, cluster: 
     if isinstance(record, str):
         return record
     steps = _steps(record)
-    if objections := candidate.objections_to(steps):
-        raise Refusal(*objections)
+    if blockers := candidate.blockers_to(steps):
+        raise Refusal(*blockers)
     if "reboot" in steps:
         record = replace(record, boot_id=candidate.member.system.boot_id)
     labels_out = node_labels.to_pause(node, record, cluster)
-    return Journey(
+    return NodePlan(
         node=node.name,
         record=record,
         steps=steps,
         resumed=found is not None and found.step not in ("save", "done"),
         labels_out=labels_out,
-        labels_in=node_labels.to_resume(record, cluster, retreat=_is_retreat(record)) if labels_out else {},
+        labels_in=node_labels.to_resume(record, cluster, undo=_is_undo(record)) if labels_out else {},
         keeps_taint=node_labels.tolerates_our_taint(cluster),
     )
 
 
 def direction_after_failure(record: Record | None, *, rollback: bool) -> str | None:
     """Until its packages are touched, a node can always go back to how it was."""
-    if record is None or record.step in ("settle", "done") or _is_retreat(record):
+    if record is None or record.step in ("settle", "done") or _is_undo(record):
         return None
     if not record.swapped:
         return record.home
     return ROLLBACK if rollback and record.direction != ROLLBACK else None
 
 
-def _is_retreat(record: Record) -> bool:
+def _is_undo(record: Record) -> bool:
     return record.direction == record.home and not record.swapped
 
 
@@ -88,7 +88,8 @@ def _current_record(direction: str, candidate: Candidate, node: KubeNode) -> Rec
         return record
     raise codes.WAY_BACK_MISSING.refusal(
         f"Node {node.name} has a record of a migration, but the host has lost {MIGRATION}.",
-        "Restore its directory, or remove the Node's annotations and taint under gpufleet.nvidia/ and run site.",
+        "Restore its directory, or remove the Node's annotations and taint under gpufleet.nvidia/ and run "
+        "gpufleet.nvidia.site.",
     )
 
 
@@ -105,8 +106,8 @@ def _first_record(direction: str, candidate: Candidate, node: KubeNode) -> Recor
     if candidate.driver_owner == owner.OPERATOR:
         return "the operator owns its driver"
     if candidate.baseline is None:
-        if candidate.objections:
-            raise Refusal(*candidate.objections)
+        if candidate.blockers:
+            raise Refusal(*candidate.blockers)
         return "up to date"
     record = _leaving(
         Record(direction, "save", candidate.baseline, candidate.target, ROLLBACK, {}, {}, False, 0), candidate, node
@@ -128,7 +129,7 @@ def _next_record(direction: str, found: Record, candidate: Candidate, node: Kube
             f"Finish it with gpufleet.nvidia.{found.direction}.",
         )
     turned = replace(found, direction=direction, step="cordon")
-    if _is_retreat(turned):
+    if _is_undo(turned):
         return replace(
             turned, step="settle" if found.step == "save" else "release" if found.paused else "before_uncordon"
         )
@@ -151,13 +152,13 @@ def _resumed(record: Record, candidate: Candidate) -> Record:
         return replace(record, step="reboot")
     if record.step in ("reboot", "prove"):
         # Asking again for a proof that has failed would only fail again.
-        return replace(record, step="prove" if candidate.arrived else "release")
+        return replace(record, step="prove" if candidate.at_target else "release")
     return record
 
 
 def _steps(record: Record) -> list[str]:
     ahead = STEPS[STEPS.index(record.step) :]
-    return [step for step in ahead if not (_is_retreat(record) and step in span("swap", "prove"))]
+    return [step for step in ahead if not (_is_undo(record) and step in span("swap", "prove"))]
 
 
 def resources_of(node: KubeNode) -> dict[str, int]:

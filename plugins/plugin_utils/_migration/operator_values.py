@@ -55,7 +55,7 @@ def for_new_operator(
     seen: Sequence[Placed],
     cluster: Cluster,
     found: Installation,
-    wish: StackSettings,
+    desired: StackSettings,
     version: str,
     namespace: str,
     chart_images: Mapping[str, str],
@@ -64,13 +64,13 @@ def for_new_operator(
     members = {placed.host: placed.member for placed in seen if placed.member.driver == HOST}
     members.update({placed.host: as_migrated(placed).member for placed in moving})
     staying = [each for each in found.others if each.role not in (snapshot.DEVICE_PLUGIN, snapshot.GFD)]
-    wish = replace(wish, allocator=DEVICE_PLUGIN)
-    decision = decide(members, cluster, replace(found, others=staying), wish, version, namespace, chart_images)
+    desired = replace(desired, allocator=DEVICE_PLUGIN)
+    decision = decide(members, cluster, replace(found, others=staying), desired, version, namespace, chart_images)
     defaults, values = {**operator_images(numbers(version)), **chart_images}, decision.rendered.values
     driver, manager, toolkit = (DriverSource.of(defaults[each]) for each in ("driver", "driver.manager", "toolkit"))
     setup = DriverSetup(driver, manager, toolkit)
     return Enablement(
-        values, wanted_objects(decision, cluster, wish)[0], setup.updated(values), decision.rendered.warnings
+        values, wanted_objects(decision, cluster, desired)[0], setup.updated(values), decision.rendered.warnings
     )
 
 
@@ -88,7 +88,7 @@ def for_running_operator(
     cluster: Cluster,
     policy: Policy,
     found: Installation,
-    wish: StackSettings,
+    desired: StackSettings,
     version: str,
     release: Release | None,
     *,
@@ -96,22 +96,24 @@ def for_running_operator(
 ) -> Enablement:
     """All else stays as it is, so a run need not have read every node. An operand that is in use stays too."""
     refuse_doubling(found)
-    wish = replace(wish, values=without_copied_defaults(OPERATOR, numbers(version), wish.values))
+    desired = replace(desired, values=without_copied_defaults(OPERATOR, numbers(version), desired.values))
     fleet, changing = list(map(as_migrated, moving)), open_operands(cluster, policy, by_hand=by_hand)
-    user = {key: value for key, value in wish.values.items() if key in ("driver", "toolkit", "daemonsets", *_SIDECARS)}
-    if DRIVER in changing and (directory := get(wish.values, _DRIVER_DIRECTORY)):
+    user = {
+        key: value for key, value in desired.values.items() if key in ("driver", "toolkit", "daemonsets", *_SIDECARS)
+    }
+    if DRIVER in changing and (directory := get(desired.values, _DRIVER_DIRECTORY)):
         put(user, _DRIVER_DIRECTORY, directory)
     wanted = Wanted(
         stack=OPERATOR,
         chart_version=version,
         namespace=found.main.namespace if found.main else "",
-        driver=_driver_for(fleet, cluster, policy, wish),
-        toolkit=layers.operator_toolkit(fleet, wish, DEVICE_PLUGIN),
+        driver=_driver_for(fleet, cluster, policy, desired),
+        toolkit=layers.operator_toolkit(fleet, desired, DEVICE_PLUGIN),
         strict_toolkit=_allocates_by_cdi(cluster, policy) and all(each.member.runtime.supports_cdi for each in fleet),
-        tolerations=tolerations_of(wish),
-        registry=wish.registry,
-        pull_secrets=wish.pull_secrets,
-        digests=wish.digests,
+        tolerations=tolerations_of(desired),
+        registry=desired.registry,
+        pull_secrets=desired.pull_secrets,
+        digests=desired.digests,
         chart_images=unlisted_images(OPERATOR, version, cluster, None),
         user_values=user,
     )
@@ -129,7 +131,7 @@ def for_running_operator(
     warnings = [
         *rendered.warnings,
         *check_merged(wanted, policy, values),
-        *not_applied(wish, values, policy, release.settings if release else {}),
+        *not_applied(desired, values, policy, release.settings if release else {}),
     ]
     return Enablement(values, objects, policy.setup.updated(values), warnings)
 
@@ -142,9 +144,9 @@ def _allocates_by_cdi(cluster: Cluster, policy: Policy) -> bool:
     )
 
 
-def _driver_for(fleet: list[Placed], cluster: Cluster, policy: Policy, wish: StackSettings) -> OperatorDriver | None:
+def _driver_for(fleet: list[Placed], cluster: Cluster, policy: Policy, desired: StackSettings) -> OperatorDriver | None:
     """These nodes have the host's driver loaded, so only a version that the release itself names is kept."""
-    driver = layers.operator_driver(fleet, cluster, wish, policy.setup.driver.version)
+    driver = layers.operator_driver(fleet, cluster, desired, policy.setup.driver.version)
     named = {policy.setup.driver.version, *(each.source.version for each in cluster.driver_objects)}
     return driver if driver is None or driver.running in named else replace(driver, running=None)
 

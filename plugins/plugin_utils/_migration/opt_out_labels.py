@@ -10,6 +10,7 @@ from ...module_utils._cluster.snapshot import Cluster, KubeNode, Operand
 from ...module_utils._common.codes import handoff as handoff_codes
 from ...module_utils._common.codes import migration as codes
 from ...module_utils._common.findings import Finding, Refusal
+from ...module_utils._common.remedies import READ_OPERATOR
 from .._handoff import labels, serving
 from .._handoff.installation import Installation
 from .._handoff.member import HOST, Placed
@@ -18,7 +19,7 @@ from .node_labels import DRIVER, TOOLKIT
 
 
 @dataclass
-class Fence:
+class OptOuts:
     # By Node.
     labels: dict[str, dict[str, str]] = field(default_factory=dict)
     # The standalone plugin's DaemonSets.
@@ -28,8 +29,8 @@ class Fence:
     findings: list[Finding] = field(default_factory=list)
 
 
-def plan_fence(seen: Sequence[Placed], cluster: Cluster, found: Installation) -> Fence:
-    fence, policy = Fence(), cluster.policy
+def plan_opt_outs(seen: Sequence[Placed], cluster: Cluster, found: Installation) -> OptOuts:
+    opt_outs, policy = OptOuts(), cluster.policy
     members = {placed.node.name: placed.member for placed in seen}
     for node in cluster.nodes:
         member = members.get(node.name)
@@ -41,14 +42,14 @@ def plan_fence(seen: Sequence[Placed], cluster: Cluster, found: Installation) ->
             TOOLKIT: not (policy and policy.toolkit) or (member is not None and member.toolkit == HOST),
         }
         keys = [key for key, has_own in own.items() if has_own]
-        wishes = _fence_of(node, keys, fence, has_operator=policy is not None)
-        if changes := {key: value for key, value in wishes.items() if node.labels.get(key) != value}:
-            fence.labels[node.name] = changes
+        desired = _opt_outs_of(node, keys, opt_outs, has_operator=policy is not None)
+        if changes := {key: value for key, value in desired.items() if node.labels.get(key) != value}:
+            opt_outs.labels[node.name] = changes
         for key in keys:
-            fence.guarded[key].append(node.name)
+            opt_outs.guarded[key].append(node.name)
     if policy is None:
-        fence.confine = _standalone_daemon_sets(found)
-    return fence
+        opt_outs.confine = _standalone_daemon_sets(found)
+    return opt_outs
 
 
 def _has_gpus(node: KubeNode) -> bool:
@@ -56,7 +57,7 @@ def _has_gpus(node: KubeNode) -> bool:
     return labels.is_gpu_node(node) or bool(node.allocatable)
 
 
-def _fence_of(node: KubeNode, keys: list[str], fence: Fence, *, has_operator: bool) -> dict[str, str]:
+def _opt_outs_of(node: KubeNode, keys: list[str], opt_outs: OptOuts, *, has_operator: bool) -> dict[str, str]:
     """Only `operands` survives until the operator has adopted a node, and it keeps a second plugin away too."""
     if not has_operator:
         return {labels.OPERANDS: "false", marks.STANDALONE: "true"}
@@ -64,9 +65,10 @@ def _fence_of(node: KubeNode, keys: list[str], fence: Fence, *, has_operator: bo
         return {}
     if labels.is_adopted(node):
         return {key: "false" for key in keys if node.labels.get(key) not in labels.OFF}
-    fence.findings.append(
+    opt_outs.findings.append(
         handoff_codes.OPERAND_SWITCHED_OFF.finding(
-            f"The operator has not adopted Node {node.name}, so only {labels.OPERANDS}=false can fence it.",
+            f"The operator has not adopted Node {node.name}, so only {labels.OPERANDS}=false can keep the operator "
+            "off it.",
             f"Once it has, remove that label in the same command that sets {' and '.join(keys)} to false.",
         )
     )
@@ -87,12 +89,12 @@ def _standalone_daemon_sets(found: Installation) -> list[str]:
     return [str(each) for each in parts if each.certain]
 
 
-def unproven(fence: Fence, moving: Collection[str], earlier: Collection[str], cluster: Cluster) -> list[Finding]:
+def unproven(opt_outs: OptOuts, moving: Collection[str], earlier: Collection[str], cluster: Cluster) -> list[Finding]:
     """What is still missing of the proof that nothing landed. `earlier` are the pods that were there before."""
     unmigrated = {node.name for node in cluster.nodes if marks.RECORD not in node.annotations}
     strays = [
         operand
-        for key, names in fence.guarded.items()
+        for key, names in opt_outs.guarded.items()
         for name in names
         for operand in cluster.operands_on(name)
         if name in unmigrated and is_pod_of(key, operand)
@@ -127,5 +129,5 @@ def _is_settled(key: str, cluster: Cluster) -> bool:
 
 def _awaited(key: str) -> Finding:
     return handoff_codes.OPERAND_NOT_READY.finding(
-        f"The operator has not yet set up its {key.removeprefix(marks.DEPLOY)} DaemonSet.", "Read the operator's log."
+        f"The operator has not yet set up its {key.removeprefix(marks.DEPLOY)} DaemonSet.", READ_OPERATOR
     )

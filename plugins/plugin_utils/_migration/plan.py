@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from functools import cache, partial
 
 from ...module_utils._cluster import losses, marks
-from ...module_utils._cluster.drain_check import Outlook
+from ...module_utils._cluster.drain_check import DrainCheck
 from ...module_utils._cluster.snapshot import Cluster
 from ...module_utils._common.codes import migration as codes
 from ...module_utils._common.findings import Finding, Refusal
@@ -29,7 +29,7 @@ from .._settings.migration import MigrationSettings
 from . import compute_domains, continuity, drain_needs, final_test, host_toolkits, image_check, node_checks
 from .candidate import Candidate
 from .driver_packages import Build, names_objects, package_findings
-from .node_plan import Journey, plan_journey
+from .node_plan import NodePlan, plan_node_plan
 from .preparation import Preparation, plan_preparation
 from .record import MIGRATE, ROLLBACK
 from .service import must_serve
@@ -41,7 +41,7 @@ class Request:
     candidates: Mapping[str, Candidate]
     stack: StackSettings
     verify: VerifySettings
-    wish: MigrationSettings
+    desired: MigrationSettings
     # The command that repeats the run with more variables set to true.
     command_with: Callable[..., str]
     advisories: Advisories = field(default_factory=Advisories)
@@ -53,8 +53,8 @@ class Plan:
 
     lines: list[str] = field(default_factory=list)
     # By host.
-    journeys: dict[str, Journey] = field(default_factory=dict)
-    passed_over: dict[str, str] = field(default_factory=dict)
+    node_plans: dict[str, NodePlan] = field(default_factory=dict)
+    left_out: dict[str, str] = field(default_factory=dict)
     # The pods that must finish.
     skipped_for: dict[str, list[str]] = field(default_factory=dict)
     refused: dict[str, list[Finding]] = field(default_factory=dict)
@@ -76,57 +76,57 @@ class Planner:
         self.seen, unplaced = place({host: each.member for host, each in request.candidates.items()}, self.cluster)
         self._placed = {placed.host: placed for placed in self.seen}
         self.plan, self.lineup = Plan(), Lineup(nodes=self.cluster.nodes)
-        self._outlooks: dict[str, Outlook] = {}
+        self._drain_checks: dict[str, DrainCheck] = {}
         self._images: dict[str, Image] = {}
         for host, finding in unplaced.items():
             candidate = request.candidates[host]
             if candidate.selected and (candidate.stored or request.direction != ROLLBACK):
                 self.plan.refused[host] = [replace(finding, severity="error")]
             else:
-                self.plan.passed_over[host] = "has no Node"
+                self.plan.left_out[host] = "has no Node"
 
-    def plan_journeys(self, *, is_rechecked: bool = False) -> None:
+    def plan_node_plans(self, *, is_rechecked: bool = False) -> None:
         for placed in self.seen:
-            self._judge(placed.host, partial(self._plan_journey, placed))
-        journeys, candidates = self.plan.journeys, self._request.candidates
-        wishes = (self._request.stack, self._request.verify)
-        needs = drain_needs.needs_of(self.seen, self.cluster, wishes, migrates=self._request.direction == MIGRATE)
-        self._outlooks = self._looking.outlooks(
+            self._judge(placed.host, partial(self._plan_node_plan, placed))
+        node_plans, candidates = self.plan.node_plans, self._request.candidates
+        all_settings = (self._request.stack, self._request.verify)
+        needs = drain_needs.needs_of(self.seen, self.cluster, all_settings, migrates=self._request.direction == MIGRATE)
+        self._drain_checks = self._looking.drain_checks(
             {
-                journey.node: candidates[host].drain_rules
-                for host, journey in journeys.items()
-                if "drain" in journey.steps
+                node_plan.node: candidates[host].drain_rules
+                for host, node_plan in node_plans.items()
+                if "drain" in node_plan.steps
             },
             replace(needs, is_rechecked=is_rechecked),
         )
         self._spare_work()
-        for host in list(journeys):
-            self._judge(host, partial(self._check_journey, host))
+        for host in list(node_plans):
+            self._judge(host, partial(self._check_node_plan, host))
 
     def _spare_work(self) -> None:
         """A node that is already out of service is not left there: its drain says what it waits for."""
-        leaving = {each.node: host for host, each in self.plan.journeys.items() if each.leaves_service}
-        for node, pods in spare_work({node: self._outlooks.get(node, NO_DRAIN) for node in leaving}).items():
+        leaving = {each.node: host for host, each in self.plan.node_plans.items() if each.leaves_service}
+        for node, pods in spare_work({node: self._drain_checks.get(node, NO_DRAIN) for node in leaving}).items():
             self.plan.skipped_for[leaving[node]] = pods
             self.plan.warnings.append(for_host(leaving[node], losses.skip_finding(pods)))
-            del self.plan.journeys[leaving[node]]
+            del self.plan.node_plans[leaving[node]]
 
     def drain_warnings(self, host: str) -> list[Finding]:
-        return self._outlooks.get(self._placed[host].node.name, NO_DRAIN).warnings
+        return self._drain_checks.get(self._placed[host].node.name, NO_DRAIN).warnings
 
     def plan_fleet(self, pulling: ClusterClient | None) -> Plan:
         """Without `pulling`, no pod is started, and so no image is shown to exist."""
         node_checks.refuse_mixed_rollback(self._request.candidates)
-        self.plan_journeys()
+        self.plan_node_plans()
         self.require_permission()
         for placed in self._moving():
-            if self.plan.journeys[placed.host].leaves_service:
+            if self.plan.node_plans[placed.host].leaves_service:
                 self._judge(
                     placed.host, partial(image_check.refuse_unfit_host, placed, self.cluster, self._request.stack)
                 )
         moving = self._moving()
         preparation = self.preparation(moving)
-        if self.plan.journeys:
+        if self.plan.node_plans:
             self._looking.require_rights(self._rights(preparation))
         self._show_final_test(pulling)
         if preparation:
@@ -134,12 +134,15 @@ class Planner:
         if len(self._moving()) < len(moving):
             preparation = self.preparation(self._moving())
         self.plan.moving = [placed.host for placed in self._moving()]
-        for host, journey in self.plan.journeys.items():
-            limit, outlook = self._request.candidates[host].max_unavailable, self._outlooks.get(journey.node, NO_DRAIN)
-            self.lineup.add(host, self._placed[host].node, outlook, limit, resumed=journey.resumed)
+        for host, node_plan in self.plan.node_plans.items():
+            limit, drain_check = (
+                self._request.candidates[host].max_unavailable,
+                self._drain_checks.get(node_plan.node, NO_DRAIN),
+            )
+            self.lineup.add(host, self._placed[host].node, drain_check, limit, resumed=node_plan.resumed)
         self._plan_hook(preparation)
-        if preparation and any(self.plan.journeys[host].leaves_service for host in self.plan.moving):
-            leaving = [journey.node for journey in self.plan.journeys.values()]
+        if preparation and any(self.plan.node_plans[host].leaves_service for host in self.plan.moving):
+            leaving = [node_plan.node for node_plan in self.plan.node_plans.values()]
             self.plan.witnesses = host_toolkits.witnesses(self.cluster, preparation, leaving)
         self._describe(preparation, pulled=pulling is not None)
         return self.plan
@@ -150,9 +153,9 @@ class Planner:
     def _plan_hook(self, preparation: Preparation | None) -> None:
         """Also with no node left to migrate, which repairs a fleet that lacks the hook."""
         plan = self.plan
-        if not plan.journeys and (plan.refused or self._request.direction != MIGRATE):
+        if not plan.node_plans and (plan.refused or self._request.direction != MIGRATE):
             return
-        hook = host_toolkits.plan_hook(self.cluster, self.seen, preparation, plan.journeys.values())
+        hook = host_toolkits.plan_hook(self.cluster, self.seen, preparation, plan.node_plans.values())
         objects = [cdi_hook.daemon_set(hook)] if hook else []
         plan.needs_hook, plan.applies_hook = bool(hook), bool(objects and self._looking.ensure_objects(objects))
         if hook and plan.applies_hook:
@@ -167,36 +170,36 @@ class Planner:
 
     def _refuse(self, host: str, findings: Sequence[Finding]) -> None:
         self.plan.refused[host] = list(findings)
-        self.plan.journeys.pop(host, None)
+        self.plan.node_plans.pop(host, None)
 
-    def _plan_journey(self, placed: Placed) -> None:
+    def _plan_node_plan(self, placed: Placed) -> None:
         candidate = self._request.candidates[placed.host]
-        planned: Journey | str = "not selected"
+        planned: NodePlan | str = "not selected"
         if candidate.selected or marks.step_of(placed.node.annotations) == "settle":
-            planned = plan_journey(self._request.direction, candidate, placed.node, self.cluster)
+            planned = plan_node_plan(self._request.direction, candidate, placed.node, self.cluster)
         if isinstance(planned, str):
-            self.plan.passed_over[placed.host] = planned
+            self.plan.left_out[placed.host] = planned
         else:
-            self.plan.journeys[placed.host] = planned
+            self.plan.node_plans[placed.host] = planned
 
-    def _check_journey(self, host: str) -> None:
-        journey, node = self.plan.journeys[host], self._placed[host].node
-        outlook = self._outlooks.get(node.name, NO_DRAIN)
-        if found := node_checks.objections(journey, self._request.candidates[host], node, self.cluster, outlook):
+    def _check_node_plan(self, host: str) -> None:
+        node_plan, node = self.plan.node_plans[host], self._placed[host].node
+        drain_check = self._drain_checks.get(node.name, NO_DRAIN)
+        if found := node_checks.blockers(node_plan, self._request.candidates[host], node, self.cluster, drain_check):
             raise Refusal(*found)
-        if journey.leaves_service:
-            idle = set(map(str, compute_domains.losing_driver(journey, self.cluster, node)))
-            awaited = [name for name in outlook.daemon_sets if name not in idle]
-            self.plan.journeys[host] = replace(journey, record=replace(journey.record, daemon_sets=awaited))
+        if node_plan.leaves_service:
+            idle = set(map(str, compute_domains.losing_driver(node_plan, self.cluster, node)))
+            awaited = [name for name in drain_check.daemon_sets if name not in idle]
+            self.plan.node_plans[host] = replace(node_plan, record=replace(node_plan.record, daemon_sets=awaited))
 
     def require_permission(self) -> None:
         """An upgrade leaves the runtime's config alone, so its only restart is the reboot."""
         missing = {}
-        for host, journey in self.plan.journeys.items():
+        for host, node_plan in self.plan.node_plans.items():
             candidate = self._request.candidates[host]
-            if "reboot" in journey.steps and not candidate.allow_reboot:
+            if "reboot" in node_plan.steps and not candidate.allow_reboot:
                 missing["gpufleet_allow_reboot"] = "reboots each node"
-            if "reboot" in journey.steps and not (candidate.member.allow_restart or journey.record.target):
+            if "reboot" in node_plan.steps and not (candidate.member.allow_restart or node_plan.record.target):
                 missing["gpufleet_allow_restart"] = "restarts each node's container runtime"
         if missing:
             raise codes.PERMISSION_MISSING.refusal(
@@ -207,8 +210,8 @@ class Planner:
     def _moving(self) -> list[Placed]:
         return [
             self._placed[host]
-            for host, journey in self.plan.journeys.items()
-            if journey.record.direction == MIGRATE and "verify" in journey.steps and not journey.is_retreat
+            for host, node_plan in self.plan.node_plans.items()
+            if node_plan.record.direction == MIGRATE and "verify" in node_plan.steps and not node_plan.is_undo
         ]
 
     def _rights(self, preparation: Preparation | None) -> list[dict[str, str]]:
@@ -237,11 +240,15 @@ class Planner:
         request = self._request
         nodes = {
             host: self._placed[host].node
-            for host, journey in self.plan.journeys.items()
-            if journey.leaves_service and must_serve(journey) and not is_for_vms(self.cluster, self._placed[host].node)
+            for host, node_plan in self.plan.node_plans.items()
+            if node_plan.leaves_service
+            and must_serve(node_plan)
+            and not is_for_vms(self.cluster, self._placed[host].node)
         }
-        accesses, wishes = (self._looking, pulling), (request.stack, request.verify)
-        found = final_test.blockers(nodes, self.cluster, accesses, wishes, is_rollback=request.direction == ROLLBACK)
+        accesses, all_settings = (self._looking, pulling), (request.stack, request.verify)
+        found = final_test.blockers(
+            nodes, self.cluster, accesses, all_settings, is_rollback=request.direction == ROLLBACK
+        )
         for host, finding in found.items():
             self._refuse(host, [finding])
 
@@ -252,10 +259,12 @@ class Planner:
         config_map = cache(partial(self._looking.config_map, home))
 
         def find_image(placed: Placed) -> None:
-            candidate, wishes = request.candidates[placed.host], (request.stack, request.wish)
-            image = image_check.driver_image(placed, candidate, self.cluster, enablement, preparation.version, wishes)
+            candidate, all_settings = request.candidates[placed.host], (request.stack, request.desired)
+            image = image_check.driver_image(
+                placed, candidate, self.cluster, enablement, preparation.version, all_settings
+            )
             # A node that is on its way was judged when it left.
-            if self.plan.journeys[placed.host].leaves_service:
+            if self.plan.node_plans[placed.host].leaves_service:
                 source = image_check.driver_origin(placed, self.cluster, enablement, preparation.version).source
                 continuity.refuse_other_branch(placed.member.driver_version, source, request.stack)
                 continuity.refuse_weaker_toolkit(candidate, enablement.setup.toolkit, request.stack, request.advisories)
@@ -264,7 +273,7 @@ class Planner:
             self._images[placed.host] = image
 
         for placed in moving:
-            if not self.plan.journeys[placed.host].record.swapped:
+            if not self.plan.node_plans[placed.host].record.swapped:
                 self._judge(placed.host, partial(find_image, placed))
         if pulling and self._images:
             namespace, timeout = (
@@ -278,13 +287,13 @@ class Planner:
     def _show_packages(self, preparation: Preparation, pulling: ClusterClient | None) -> None:
         request, namespaces = self._request, (self._pull_namespace(preparation), preparation.source.namespace)
         builds = {}
-        for host in (each for each in self._images if each in self.plan.journeys):
+        for host in (each for each in self._images if each in self.plan.node_plans):
             origin = image_check.driver_origin(
                 self._placed[host], self.cluster, preparation.enablement, preparation.version
             )
-            if not (origin.source.precompiled or request.wish.image_has_headers):
+            if not (origin.source.precompiled or request.desired.image_has_headers):
                 builds[host] = Build(request.candidates[host], self._images[host], origin)
-        probes = pulling is not None and request.wish.probe_packages
+        probes = pulling is not None and request.desired.probe_packages
         access, timeout = pulling or self._looking, request.verify.verify_pod_timeout
         for host, finding in package_findings(builds, access, namespaces, timeout, probes=probes).items():
             if finding.severity == "error":
@@ -298,21 +307,21 @@ class Planner:
             plan.lines += preparation.lines
             plan.warnings += preparation.warnings
             plan.diff = preparation.diff
-        plan.warnings += node_checks.next_in_line(plan.journeys.values(), self.cluster)
+        plan.warnings += node_checks.next_in_line(plan.node_plans.values(), self.cluster)
         if plan.witnesses and not (preparation and preparation.pending):
             plan.lines.append(f"Run a test pod on a node with its own toolkit, such as {plan.witnesses[0]}")
         for entry in in_order(self.lineup.entries):
             host, node = entry.host, self._placed[entry.host].node
-            journey, candidate = plan.journeys[host], self._request.candidates[host]
-            resumed = f", from step {journey.steps[0]}" if journey.resumed else ""
-            plan.lines.append(f"{host}: {self._request.direction} Node {journey.node}{resumed}")
-            is_only_member = "reboot" in journey.steps and lacks_spare_members(node, self.cluster.nodes)
-            draining = drain_lines(self._outlooks.get(journey.node, NO_DRAIN), is_only_member=is_only_member)
-            details = ["Drain", *(f"  {line}" for line in draining)] if "drain" in journey.steps else []
+            node_plan, candidate = plan.node_plans[host], self._request.candidates[host]
+            resumed = f", from step {node_plan.steps[0]}" if node_plan.resumed else ""
+            plan.lines.append(f"{host}: {self._request.direction} Node {node_plan.node}{resumed}")
+            is_only_member = "reboot" in node_plan.steps and lacks_spare_members(node, self.cluster.nodes)
+            draining = drain_lines(self._drain_checks.get(node_plan.node, NO_DRAIN), is_only_member=is_only_member)
+            details = ["Drain", *(f"  {line}" for line in draining)] if "drain" in node_plan.steps else []
             details += [f"Stop {', '.join(candidate.services)}"] if candidate.services else []
-            details += [*_version_lines(journey, candidate, self._images.get(host)), *_package_lines(journey)]
-            details += ["Reboot"] if "reboot" in journey.steps else []
-            details += node_checks.upgrade_lines(journey, self.cluster)
+            details += [*_version_lines(node_plan, candidate, self._images.get(host)), *_package_lines(node_plan)]
+            details += ["Reboot"] if "reboot" in node_plan.steps else []
+            details += node_checks.upgrade_lines(node_plan, self.cluster)
             plan.warnings += [for_host(host, warning) for warning in (*candidate.warnings, *self.drain_warnings(host))]
             if image := self._images.get(host):
                 details.append(f"Run {image.reference}{'' if pulled else '; check mode does not try to pull it'}")
@@ -323,9 +332,9 @@ class Planner:
         plan.lines += [f"{host}: refused; the last task says why" for host in plan.refused]
 
 
-def _version_lines(journey: Journey, candidate: Candidate, image: Image | None) -> list[str]:
-    record, running = journey.record, candidate.member.driver_version or "none"
-    if "swap" not in journey.steps:
+def _version_lines(node_plan: NodePlan, candidate: Candidate, image: Image | None) -> list[str]:
+    record, running = node_plan.record, candidate.member.driver_version or "none"
+    if "swap" not in node_plan.steps:
         return []
     if record.direction == MIGRATE:
         version = (
@@ -341,9 +350,9 @@ def _version_lines(journey: Journey, candidate: Candidate, image: Image | None) 
     return lines + ([f"Change the toolkit from {old.get(toolkit, 'none')} to {new[toolkit]}"] if toolkit in new else [])
 
 
-def _package_lines(journey: Journey) -> list[str]:
-    record, before = journey.record, journey.record.before
-    if "swap" not in journey.steps:
+def _package_lines(node_plan: NodePlan) -> list[str]:
+    record, before = node_plan.record, node_plan.record.before
+    if "swap" not in node_plan.steps:
         return []
     if record.direction == MIGRATE:
         return [f"Purge {', '.join([*(['the runfile driver'] if before.runfile else []), *before.versions])}"]

@@ -1,4 +1,4 @@
-"""What a migration does once for the fleet: the fence, and then the values."""
+"""What a migration does once for the fleet: the opt-out labels, and then the values."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ from .._handoff.plan import refuse_stuck_release
 from .._handoff.source import ChartSource, capabilities, chart_source, choose_version, unlisted_images
 from .._settings.handoff import StackSettings
 from .operator_values import Enablement, for_new_operator, for_running_operator, open_operands
-from .opt_out_labels import Fence, plan_fence
+from .opt_out_labels import OptOuts, plan_opt_outs
 from .rolls import confinement_lines, roll_lines
 
 
@@ -32,7 +32,7 @@ from .rolls import confinement_lines, roll_lines
 class Preparation:
     source: ChartSource
     version: str
-    fence: Fence
+    opt_outs: OptOuts
     enablement: Enablement
     adds: bool
     capabilities: list[str]
@@ -53,9 +53,9 @@ class Preparation:
         return access.ensure_release(self.source, self.version, values, self.timeout, self.capabilities, add=self.adds)
 
     def label_nodes(self, access: ClusterClient) -> None:
-        if self.fence.labels or self.fence.confine:
-            patches = {name: NodePatch({**labels}) for name, labels in self.fence.labels.items()}
-            access.patch_nodes(patches, self.fence.confine)
+        if self.opt_outs.labels or self.opt_outs.confine:
+            patches = {name: NodePatch({**labels}) for name, labels in self.opt_outs.labels.items()}
+            access.patch_nodes(patches, self.opt_outs.confine)
 
     def deliver(self, access: ClusterClient) -> None:
         if self.delivers:
@@ -63,52 +63,55 @@ class Preparation:
 
 
 def plan_preparation(
-    moving: Sequence[Placed], seen: Sequence[Placed], cluster: Cluster, wish: StackSettings, access: ClusterClient
+    moving: Sequence[Placed], seen: Sequence[Placed], cluster: Cluster, desired: StackSettings, access: ClusterClient
 ) -> Preparation:
     """`access` must be in check mode."""
-    if wish.stack != OPERATOR:
+    if desired.stack != OPERATOR:
         raise node_codes.SETTING_INVALID.refusal(
-            f"operator_handoff_stack is {wish.stack}, and a migration ends with the operator.",
+            f"operator_handoff_stack is {desired.stack}, and a migration ends with the operator.",
             "Set it to operator, and point any chart, version, release, namespace and values variables at that chart.",
         )
-    source = chart_source(wish)
+    source = chart_source(desired)
     found = read_installation(access, cluster, (placed.member for placed in seen), OPERATOR, source)
-    by_hand = found.manager is not None or wish.delivery == "files"
+    by_hand = found.manager is not None or desired.delivery == "files"
     release, local_version = (None, None) if by_hand else read_release(access, found, source)
     refuse_stuck_release(release, source)
     # Its owner's next upgrade, with values that lack ours, would delete every driver pod.
-    is_foreign = release is not None and not release.ours and not wish.adopt
+    is_foreign = release is not None and not release.ours and not desired.adopt
     by_hand = by_hand or is_foreign
     if found.main and cluster.policy:
         installed = release.version if release else found.main.labels.get("app.kubernetes.io/version")
         if open_operands(cluster, cluster.policy, by_hand=by_hand):
-            version = _running_version(wish, installed, local_version, by_hand=by_hand)
+            version = _running_version(desired, installed, local_version, by_hand=by_hand)
         else:
             # No values change, so a chart that has moved on meanwhile must not strand a node halfway.
-            version = _running_version(replace(wish, allow_untested_chart=True), installed, None, by_hand=True)
+            version = _running_version(replace(desired, allow_untested_chart=True), installed, None, by_hand=True)
         enablement = for_running_operator(
-            moving, cluster, cluster.policy, found, wish, version, release, by_hand=by_hand
+            moving, cluster, cluster.policy, found, desired, version, release, by_hand=by_hand
         )
         source = replace(source, namespace=found.main.namespace)
     elif found.main or cluster.policy:
         raise handoff_codes.ALLOCATOR_UNFIT.refusal(
-            "The cluster has an operator without a ClusterPolicy, or the reverse.", "Complete or remove it first."
+            "The cluster has an operator without a ClusterPolicy, or the reverse.",
+            "Complete or remove that installation first; `helm list -A` shows its release.",
         )
     else:
-        version = choose_version(wish, None, local_version)
+        version = choose_version(desired, None, local_version)
         read_defaults = None if by_hand else partial(access.chart_defaults, source, version)
         images = unlisted_images(OPERATOR, version, cluster, read_defaults)
-        enablement = for_new_operator(moving, seen, cluster, found, wish, version, source.namespace, images)
-    fence = plan_fence(seen, cluster, found)
+        enablement = for_new_operator(moving, seen, cluster, found, desired, version, source.namespace, images)
+    opt_outs = plan_opt_outs(seen, cluster, found)
     known = capabilities(cluster.version, cluster.api_versions)
-    plan = Preparation(source, version, fence, enablement, cluster.policy is not None, known, wish.timeout)
-    plan.warnings += fence.findings + enablement.warnings
-    plan.lines += [f"Fence Node {name}: {Change({**labels})}" for name, labels in fence.labels.items()]
-    plan.lines += [f"Keep DaemonSet {name} to the nodes that are not migrated" for name in fence.confine]
-    plan.lines += confinement_lines(fence.confine, seen, cluster)
+    plan = Preparation(source, version, opt_outs, enablement, cluster.policy is not None, known, desired.timeout)
+    plan.warnings += opt_outs.findings + enablement.warnings
+    plan.lines += [
+        f"Keep the operator's driver off Node {name}: {Change({**labels})}" for name, labels in opt_outs.labels.items()
+    ]
+    plan.lines += [f"Keep DaemonSet {name} to the nodes that are not migrated" for name in opt_outs.confine]
+    plan.lines += confinement_lines(opt_outs.confine, seen, cluster)
     plan.rights += [
         {"verb": "patch", "group": "apps", "resource": "daemonsets", "namespace": name.partition("/")[0]}
-        for name in fence.confine
+        for name in opt_outs.confine
     ]
     if not by_hand:
         _plan_delivery(plan, access)
@@ -117,7 +120,7 @@ def plan_preparation(
             plan.warnings.append(_diverged(source))
     elif enablement.values or enablement.objects:
         owner = f"the owner of Helm release {source.namespace}/{source.release}"
-        _plan_files(plan, wish, owner if is_foreign else found.manager or "GitOps", can_adopt=is_foreign)
+        _plan_files(plan, desired, owner if is_foreign else found.manager or "GitOps", can_adopt=is_foreign)
     if cluster.policy and (plan.delivers or plan.files):
         plan.lines += roll_lines(enablement, seen, cluster, cluster.policy)
     return plan
@@ -131,9 +134,11 @@ def _diverged(source: ChartSource) -> Finding:
     )
 
 
-def _running_version(wish: StackSettings, installed: str | None, local: str | None, *, by_hand: bool) -> str:
-    version = choose_version(replace(wish, chart_version=None if installed else wish.chart_version), installed, None)
-    if not by_hand and (asked := choose_version(wish, installed, local)) != version:
+def _running_version(desired: StackSettings, installed: str | None, local: str | None, *, by_hand: bool) -> str:
+    version = choose_version(
+        replace(desired, chart_version=None if installed else desired.chart_version), installed, None
+    )
+    if not by_hand and (asked := choose_version(desired, installed, local)) != version:
         raise node_codes.SETTING_INVALID.refusal(
             f"The operator's chart is {version}, and {asked} is asked for. A migration changes no chart version.",
             "Run gpufleet.nvidia.handoff first.",
@@ -154,9 +159,9 @@ def _plan_delivery(plan: Preparation, access: ClusterClient) -> None:
     plan.rights += needed_rights(source.namespace, release=preview.changed, objects=objects, nodes=False, drains=False)
 
 
-def _plan_files(plan: Preparation, wish: StackSettings, manager: str, *, can_adopt: bool) -> None:
+def _plan_files(plan: Preparation, desired: StackSettings, manager: str, *, can_adopt: bool) -> None:
     values, objects = plan.enablement.values, plan.enablement.objects
-    if not wish.output_dir:
+    if not desired.output_dir:
         raise node_codes.SETTING_INVALID.refusal(
             f"The operator's values are applied by {manager}, so they must be written to a directory.",
             "Set operator_handoff_output_dir."
@@ -166,13 +171,14 @@ def _plan_files(plan: Preparation, wish: StackSettings, manager: str, *, can_ado
     written = {"migration-values.yaml": values and gitops.values_file(values)}
     written["migration-objects.yaml"] = gitops.manifests_file(objects)
     plan.files = {name: str(text) for name, text in written.items() if text}
-    plan.lines.append(f"Write {' and '.join(plan.files)} to {wish.output_dir}, and stop")
+    plan.lines.append(f"Write {' and '.join(plan.files)} to {desired.output_dir}, and stop")
     what = (
         "Merge the values into the operator's own, `env` lists by name"
         if plan.adds
         else f"Install chart {plan.source.name} with the values"
     )
     plan.pending = codes.VALUES_PENDING.finding(
-        f"The nodes are fenced, and {wish.output_dir} has {' and '.join(plan.files)} for {manager} to apply.",
+        f"The nodes have their opt-out labels, and {desired.output_dir} has {' and '.join(plan.files)} for "
+        f"{manager} to apply.",
         f"{what}, add any objects, wait until they are live, and run the same command again.",
     )

@@ -84,7 +84,7 @@ class Record:
     resources: dict[str, int]
     cordoned: bool
     cards: int
-    # Those that were Ready, and must recover before the next node's turn.
+    # Those that were Ready, and must recover before the next node starts.
     daemon_sets: list[str] = field(default_factory=list)
     # Whether the GPU stack was taken off the node, and whether its packages were touched.
     paused: bool = False
@@ -111,7 +111,10 @@ def parse_record(text: str, place: str) -> Record:
             return decode(Record, stored)
     except (KeyError, TypeError, AttributeError):
         pass
-    raise codes.RECORD_UNREADABLE.refusal(f"{place} is damaged.", "Delete it; the host's copy then takes its place.")
+    raise codes.RECORD_UNREADABLE.refusal(
+        f"{place} is damaged.",
+        "Remove it with `kubectl annotate node NODE gpufleet.nvidia/migration-`; the host's copy then takes its place.",
+    )
 
 
 def record_of_host(node: Node) -> Record | None:

@@ -1,4 +1,4 @@
-"""Whether the cluster serves a node again as it must after its journey."""
+"""Whether the cluster serves a node again as it must after its migration."""
 
 from __future__ import annotations
 
@@ -9,26 +9,26 @@ from ...module_utils._common.codes import handoff as codes
 from ...module_utils._common.findings import Finding, tally
 from .._handoff import cdi_hook, labels, serving
 from .._handoff.waiting import without_validator
-from .node_plan import Journey, resources_of
+from .node_plan import NodePlan, resources_of
 from .record import MIGRATE, Record
 
 
-def must_serve(journey: Journey) -> bool:
+def must_serve(node_plan: NodePlan) -> bool:
     """A node that offered no GPUs with its own driver is not expected to now."""
-    record = journey.record
-    if journey.is_retreat or record.target:
+    record = node_plan.record
+    if node_plan.is_undo or record.target:
         return bool(_gpus_before(record, for_vms=True))
     return record.direction == MIGRATE or record.before.served
 
 
-def service_fault(journey: Journey, cluster: Cluster, node: KubeNode) -> Finding | None:
+def service_fault(node_plan: NodePlan, cluster: Cluster, node: KubeNode) -> Finding | None:
     """The validator takes either driver and checks only when it starts. Step pause has made sure that it is new."""
-    record, look = journey.record, f"Read `kubectl get pods -A --field-selector spec.nodeName={node.name}`."
-    if not node.ready or (node.boot_id == record.boot_id and not journey.is_retreat):
+    record, look = node_plan.record, f"Read `kubectl get pods -A --field-selector spec.nodeName={node.name}`."
+    if not node.ready or (node.boot_id == record.boot_id and not node_plan.is_undo):
         return cluster_codes.NODE_NOT_READY.finding(
             f"The kubelet of Node {node.name} has not reported Ready.", f"Read `kubectl describe node {node.name}`."
         )
-    if not must_serve(journey):
+    if not must_serve(node_plan):
         return None
     trouble = serving.operand_trouble(cluster, node)
     ready = [operand for operand in cluster.operands_on(node.name) if operand.ready]

@@ -13,7 +13,7 @@ from ...module_utils._driver import health, owner
 from ...module_utils._node.facts import Node
 from ...module_utils._node.toolkit import OPERATOR_DIRECTORY, RUNTIME_NAME
 from ...module_utils._packages.installed import is_for_one_kernel, is_kernel_image
-from .._node_plan.builder import Draft
+from .._node_plan.builder import PlanBuilder
 from .._node_plan.runtime import HANDLER
 from .._node_plan.secure_boot import builds_module
 from .._node_plan.systems import headers_of
@@ -45,7 +45,8 @@ def reinstallation(before: Baseline, node: Node) -> dict[str, Any]:
 def refuse_broken_config(node: Node) -> None:
     if node.runtime.config and node.runtime.config.error:
         raise node_codes.REBOOT_UNSAFE.refusal(
-            f"{node.runtime.kind} would not start after a reboot: {node.runtime.config.error}", "Mend its config."
+            f"{node.runtime.kind} would not start after a reboot: {node.runtime.config.error}",
+            "Fix its config, and run again.",
         )
 
 
@@ -66,20 +67,20 @@ def refuse_other_default_runtime(node: Node) -> None:
         )
 
 
-def arrival_fault(draft: Draft, record: Record) -> Finding | None:
-    node, driver = draft.node, draft.node.driver
+def target_state_fault(builder: PlanBuilder, record: Record) -> Finding | None:
+    node, driver = builder.node, builder.node.driver
     if len(node.pci.cards) < record.cards:
         return driver_codes.GPU_LOST.finding(
             f"PCI showed {record.cards} GPUs before, and shows {len(node.pci.cards)} now.", health.CHECK_HARDWARE
         )
     if record.direction == MIGRATE:
-        return _remains(draft)
+        return _remains(builder)
     if driver.owner == owner.OPERATOR:
         return codes.OLD_DRIVER_REMAINS.finding(
             f"The driver is still the operator's: {driver.owner_evidence}.", "Look for what starts its pod here."
         )
-    if draft.verdict.finding:
-        return draft.verdict.finding
+    if builder.verdict.finding:
+        return builder.verdict.finding
     if record.direction == ROLLBACK and record.before.driver_version not in (None, driver.library_version):
         return codes.OLD_DRIVER_REMAINS.finding(
             f"The driver is {driver.library_version}, and was {record.before.driver_version}.",
@@ -88,8 +89,8 @@ def arrival_fault(draft: Draft, record: Record) -> Finding | None:
     return None
 
 
-def _remains(draft: Draft) -> Finding | None:
-    driver = draft.node.driver
+def _remains(builder: PlanBuilder) -> Finding | None:
+    driver = builder.node.driver
     signs = {
         f"module {driver.loaded} is loaded": driver.loaded,
         f"{driver.on_disk.path if driver.on_disk else ''} is on disk": driver.on_disk,
@@ -99,4 +100,4 @@ def _remains(draft: Draft) -> Finding | None:
         return codes.OLD_DRIVER_REMAINS.finding(
             f"The host's driver is not gone: {', and '.join(found)}.", "Remove that copy, which no package owns."
         )
-    return draft.verdict.finding if draft.verdict.health == health.NOUVEAU else None
+    return builder.verdict.finding if builder.verdict.health == health.NOUVEAU else None

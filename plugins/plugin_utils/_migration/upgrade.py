@@ -17,8 +17,8 @@ from ...module_utils._packages.installed import (
 from ...module_utils._packages.managers import APT, manager_for
 from ...module_utils._packages.preview import Preview, Simulation
 from .._node_plan import driver_install, toolkit
-from .._node_plan.builder import Draft, Inquiry
-from .._node_plan.driver import differs_from_pin, refuse_impossible_wish
+from .._node_plan.builder import NodeClient, PlanBuilder
+from .._node_plan.driver import differs_from_pin, refuse_impossible_settings
 from .._node_plan.driver_guard import precompiled_kmods
 from .._node_plan.systems import packaging_of
 from .._node_plan.systems.nvidia_apt import installed_source
@@ -30,70 +30,77 @@ from .record import Target
 class _Without:
     """The package manager's answers as they would be without some packages."""
 
-    def __init__(self, inquiry: Inquiry, names: list[str]) -> None:
-        self._inquiry, self._names = inquiry, names
+    def __init__(self, client: NodeClient, names: list[str]) -> None:
+        self._client, self._names = client, names
 
     def packages(self, **question: Any) -> Preview:
-        return self._inquiry.packages(**question, without=self._names)
+        return self._client.packages(**question, without=self._names)
 
 
-def plan_upgrade(draft: Draft) -> Target | None:
+def plan_upgrade(builder: PlanBuilder) -> Target | None:
     """The driver that `site` would choose if the pins name another; else the newest of the installed series."""
-    draft = _after_reboot(draft)
-    node = draft.node
+    builder = _after_reboot(builder)
+    node = builder.node
     old = [package for package in node.installed if is_driver_package(package.name)]
-    switches = differs_from_pin(draft)
-    bare = _as_bare(draft, [package.name for package in old] if switches else [])
-    requests, sources = _chosen_afresh(bare) if switches else _same_series(draft)
+    switches = differs_from_pin(builder)
+    bare = _as_bare(builder, [package.name for package in old] if switches else [])
+    requests, sources = _chosen_afresh(bare) if switches else _same_series(builder)
     if any(package.name in TOOLKIT_PACKAGES for package in node.installed):
-        sources = {**sources, **toolkit.sources_of(draft)}
-        version = toolkit.fitting_versions(draft)[0]
+        sources = {**sources, **toolkit.sources_of(builder)}
+        version = toolkit.fitting_versions(builder)[0]
         is_older = release_of(version) < release_of(node.toolkit_version or "")
-        if draft.settings.container_toolkit.version or not is_older:
+        if builder.settings.container_toolkit.version or not is_older:
             requests += [f"{name}={version}" for name in TOOLKIT_PACKAGES]
     if not requests:
         return None
-    simulation = bare.inquiry.packages(transactions=[["install", *requests]], **sources).simulations[0]
+    simulation = bare.client.packages(transactions=[["install", *requests]], **sources).simulations[0]
     removed = [each.name for each in simulation.changes if not each.new_version and is_driver_package(each.name)]
     rest = Simulation([each for each in simulation.changes if each.name not in removed], simulation.error)
-    _refuse_harm(draft, bare, rest, switches=switches)
+    _refuse_harm(builder, bare, rest, switches=switches)
     install = {each.name: each.new_version for each in rest.changes if each.new_version}
     if not install:
         return None
     removed += [package.qualified_name for package in old if switches]
-    return Target(install, removed, _holds(draft, list(install)), sources)
+    return Target(install, removed, _holds(builder, list(install)), sources)
 
 
-def _after_reboot(draft: Draft) -> Draft:
+def _after_reboot(builder: PlanBuilder) -> PlanBuilder:
     """On an RPM system the new module is made only for the kernel that boots next, so no other needs headers."""
-    node = draft.node
+    node = builder.node
     if manager_for(node.system.os_id) == APT:
-        return draft
-    return Draft(
-        replace(node, kernel=replace(node.kernel, running=node.kernel.next_boot)), draft.settings, draft.inquiry
+        return builder
+    return PlanBuilder(
+        replace(node, kernel=replace(node.kernel, running=node.kernel.next_boot)), builder.settings, builder.client
     )
 
 
-def _as_bare(draft: Draft, without: list[str]) -> Draft:
-    node = draft.node
+def _as_bare(builder: PlanBuilder, without: list[str]) -> PlanBuilder:
+    node = builder.node
     driver = replace(node.driver, owner=owner.NONE, loaded=None, on_disk=None, next_boot=None)
     packages = [package for package in node.packages if not is_driver_package(package.name)]
-    inquiry = cast("Inquiry", _Without(draft.inquiry, without))
-    wish = draft.settings.host_driver
+    client = cast("NodeClient", _Without(builder.client, without))
+    desired = builder.settings.host_driver
     # An installed kind of module changes only when asked to, or with the source.
-    same_source = wish.source == "auto" or installed_source(node) in (None, wish.source)
-    kept = driver_install.installed_kind(node) if wish.modules == "auto" and same_source else None
+    same_source = desired.source == "auto" or installed_source(node) in (None, desired.source)
+    kept = driver_install.installed_kind(node) if desired.modules == "auto" and same_source else None
     module = node.driver.on_disk or node.driver.loaded
-    if module and same_source and wish.modules not in ("auto", driver_install.installed_kind(node)) and not wish.branch:
+    if (
+        module
+        and same_source
+        and desired.modules not in ("auto", driver_install.installed_kind(node))
+        and not desired.branch
+    ):
         # Another kind of module is no reason for another driver.
-        flavour = module.flavour if wish.flavour == "auto" else wish.flavour
-        wish = replace(wish, branch=branch_of(module.version), flavour=flavour)
-    settings = replace(draft.settings, host_driver=replace(wish, modules=kept or wish.modules))
-    return Draft(replace(node, driver=driver, packages=packages), settings, inquiry)
+        flavour = module.flavour if desired.flavour == "auto" else desired.flavour
+        desired = replace(desired, branch=branch_of(module.version), flavour=flavour)
+    if module and desired.version and desired.flavour == "auto" and desired.branch == branch_of(module.version):
+        desired = replace(desired, flavour=module.flavour)
+    settings = replace(builder.settings, host_driver=replace(desired, modules=kept or desired.modules))
+    return PlanBuilder(replace(node, driver=driver, packages=packages), settings, client)
 
 
-def _chosen_afresh(bare: Draft) -> tuple[list[str], dict[str, Any]]:
-    refuse_impossible_wish(bare)
+def _chosen_afresh(bare: PlanBuilder) -> tuple[list[str], dict[str, Any]]:
+    refuse_impossible_settings(bare)
     needs_tool = driver_install.plan_install(bare) is None
     details = bare.steps[-1].details
     if needs_tool:
@@ -103,21 +110,22 @@ def _chosen_afresh(bare: Draft) -> tuple[list[str], dict[str, Any]]:
     return list(details["packages"]), dict(details["sources"])
 
 
-def _same_series(draft: Draft) -> tuple[list[str], dict[str, Any]]:
+def _same_series(builder: PlanBuilder) -> tuple[list[str], dict[str, Any]]:
     """Prebuilt modules of other kernels are left for apt to update or remove."""
-    if any("=" in request for request in draft.settings.host_driver.packages):
+    desired = builder.settings.host_driver
+    if desired.version or any("=" in request for request in desired.packages):
         return [], {}
     names = [
         package.qualified_name
-        for package in draft.node.installed
+        for package in builder.node.installed
         if is_driver_package(package.name)
-        and (not is_for_one_kernel(package.name) or package.name.endswith(draft.node.kernel.next_boot))
+        and (not is_for_one_kernel(package.name) or package.name.endswith(builder.node.kernel.next_boot))
     ]
-    return packaging_of(draft.node).same_series(draft, names)
+    return packaging_of(builder.node).same_series(builder, names)
 
 
-def _refuse_harm(draft: Draft, bare: Draft, simulation: Simulation, *, switches: bool) -> None:
-    branch = None if switches else branch_of(draft.node.driver.library_version or "")
+def _refuse_harm(builder: PlanBuilder, bare: PlanBuilder, simulation: Simulation, *, switches: bool) -> None:
+    branch = None if switches else branch_of(builder.node.driver.library_version or "")
     if harm := driver_install.harm_of(bare, Offer("", branch, None, (), (), ()), simulation, completing=False):
         raise codes.DRIVER_PACKAGE_UNAVAILABLE.refusal(
             f"The driver and the toolkit are not upgraded: {harm}.",
@@ -125,9 +133,9 @@ def _refuse_harm(draft: Draft, bare: Draft, simulation: Simulation, *, switches:
         )
 
 
-def _holds(draft: Draft, names: list[str]) -> list[str]:
+def _holds(builder: PlanBuilder, names: list[str]) -> list[str]:
     """Each package that changes loses its hold."""
-    held, settings = {package.name for package in draft.node.installed if package.held}, draft.settings
+    held, settings = {package.name for package in builder.node.installed if package.held}, builder.settings
     holds_driver = settings.host_driver.hold and not precompiled_kmods(names)
     return [
         name

@@ -13,9 +13,10 @@ from ...module_utils._common.codes import driver as codes
 from ...module_utils._common.findings import Finding
 from ...module_utils._common.paths import IN_MAINTENANCE
 from ...module_utils._common.records import read_record
+from ...module_utils._common.remedies import PUT_BACK
 from ...module_utils._driver import health, owner
 from ...module_utils._node.facts import Node
-from .builder import Draft
+from .builder import PlanBuilder
 
 FORMAT_VERSION = 1
 
@@ -43,22 +44,22 @@ def cut_off_pods(node: Node) -> list[str]:
     return list(record["cut_off"]) if record and record["boot_id"] == node.system.boot_id else []
 
 
-def check_cards(draft: Draft) -> None:
+def check_cards(builder: PlanBuilder) -> None:
     """By count, because addresses can change at a boot."""
-    record, cards = stored_record(draft.node), draft.node.pci.cards
+    record, cards = stored_record(builder.node), builder.node.pci.cards
     if record and len(cards) < len(record["gpus"]):
         raise codes.GPU_LOST.refusal(
             f"PCI showed {len(record['gpus'])} GPUs before the maintenance and shows {len(cards)} now, without "
             f"{', '.join(address for address in record['gpus'] if address not in cards)}.",
-            f"{health.CHECK_HARDWARE} To do without the card, run node_maintenance with state in_service.",
+            f"{health.CHECK_HARDWARE} To do without the card, run {PUT_BACK}.",
         )
 
 
-def unfit_to_return(draft: Draft) -> list[Finding]:
+def unfit_to_return(builder: PlanBuilder) -> list[Finding]:
     """The operator's driver comes back with its pod, which the uncordon does not hold up."""
-    fault = draft.verdict.finding
-    on_host = draft.node.driver.owner not in (owner.NONE, owner.OPERATOR, owner.SYSEXT, owner.UNKNOWN)
-    wanted = draft.settings.host_driver.state == "present"
-    if draft.sysext:
-        on_host, wanted = bool(draft.sysext.held_flavours), draft.settings.sysext_guard.state == "present"
+    fault = builder.verdict.finding
+    on_host = builder.node.driver.owner not in (owner.NONE, owner.OPERATOR, owner.SYSEXT, owner.UNKNOWN)
+    wanted = builder.settings.host_driver.state == "present"
+    if builder.sysext:
+        on_host, wanted = bool(builder.sysext.held_flavours), builder.settings.sysext_guard.state == "present"
     return [replace(fault, severity="error")] if fault and on_host and wanted else []

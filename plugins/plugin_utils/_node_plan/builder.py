@@ -20,7 +20,7 @@ from .sysext.flavours import served_cards
 from .sysext.health import extensions_of, judge
 
 
-class Inquiry(Protocol):
+class NodeClient(Protocol):
     """Read-only questions that are too slow to ask of every node. A node with nothing to do is asked none."""
 
     def packages(self, **question: Any) -> Preview:
@@ -71,9 +71,9 @@ def reloads(steps: Sequence[Step]) -> bool:
     return any(step.impact is Impact.RELOAD for step in steps)
 
 
-class Draft:
-    def __init__(self, node: Node, settings: Settings, inquiry: Inquiry) -> None:
-        self.node, self.settings, self.inquiry = node, settings, inquiry
+class PlanBuilder:
+    def __init__(self, node: Node, settings: Settings, client: NodeClient) -> None:
+        self.node, self.settings, self.client = node, settings, client
         # None unless the node's driver is a system extension, or would be one.
         self.sysext = extensions_of(node)
         self.served_gpus = served_cards(node).managed_gpus

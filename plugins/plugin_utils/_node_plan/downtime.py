@@ -8,7 +8,7 @@ from typing import Any
 from ...module_utils._cluster.losses import DrainRules
 from ...module_utils._common.paths import IN_MAINTENANCE
 from . import absence
-from .builder import Draft
+from .builder import PlanBuilder
 
 
 @dataclass(frozen=True)
@@ -38,9 +38,9 @@ class Downtime:
 
 
 def downtime_of(
-    draft: Draft, lines: list[str], *, drains: bool, reloads: bool = False, request: str | None = None
+    builder: PlanBuilder, lines: list[str], *, drains: bool, reloads: bool = False, request: str | None = None
 ) -> Downtime:
-    node, settings = draft.node, draft.settings
+    node, settings = builder.node, builder.settings
     return Downtime(
         lines=lines,
         drains=drains,
@@ -51,7 +51,7 @@ def downtime_of(
         unfinished=IN_MAINTENANCE in node.files,
         record=absence.next_record(node, will_reload=reloads),
         loses_driver=(settings.sysext_guard if node.sysext else settings.host_driver).state == "absent",
-        mig_at_risk=draft.mig_at_risk,
+        mig_at_risk=builder.mig_at_risk,
         rules=settings.node_maintenance.drain_rules,
         limit=settings.gpufleet.max_unavailable,
     )

@@ -15,7 +15,7 @@ from ...module_utils._driver.health import HEALTHY
 from ...module_utils._node.architectures import full_version_of
 from ...module_utils._packages.installed import is_driver_package
 from ...module_utils._packages.preview import Simulation
-from .builder import Draft, Impact, Step
+from .builder import Impact, PlanBuilder, Step
 from .driver_guard import HEADER, ROLE
 from .packages import add_install, collateral, extend_install
 from .systems import is_supported, packaging_of
@@ -38,42 +38,42 @@ def is_manager_package(name: str) -> bool:
     return _MANAGER_PACKAGE.fullmatch(name.partition(":")[0]) is not None
 
 
-def driver_version_after(draft: Draft, installing: Mapping[str, str | None]) -> str | None:
+def driver_version_after(builder: PlanBuilder, installing: Mapping[str, str | None]) -> str | None:
     versions = (version for name, version in installing.items() if _LIBRARY_PACKAGE.fullmatch(name))
-    return next(filter(None, map(full_version_of, filter(None, versions))), draft.node.driver.library_version)
+    return next(filter(None, map(full_version_of, filter(None, versions))), builder.node.driver.library_version)
 
 
-def bridge_file(draft: Draft) -> dict[str, str | None]:
-    fabric = draft.node.driver.fabric
+def bridge_file(builder: PlanBuilder) -> dict[str, str | None]:
+    fabric = builder.node.driver.fabric
     needed = fabric and fabric.bridged and not fabric.bridge_module_at_boot
     return {BRIDGE_AT_BOOT: f"{HEADER}{BRIDGE_MODULE}\n"} if needed else {}
 
 
-def plan_reset(draft: Draft) -> dict[str, str | None]:
+def plan_reset(builder: PlanBuilder) -> dict[str, str | None]:
     """A manager starts once in a boot. Returns the marker that remembers the reboot after its package has done so."""
-    fabric = draft.node.driver.fabric
+    fabric = builder.node.driver.fabric
     if fabric is None:
         return {}
-    replacing = _has_run(fabric) and not _is_complete(draft, fabric)
+    replacing = _has_run(fabric) and not _is_complete(builder, fabric)
     if replacing or fabric.replaced or fabric.needs_reset:
-        draft.reboot_reasons.append("Fabric Manager may start again only after a reset of the GPUs")
-    if fabric.needs_reset and draft.verdict.finding:
-        draft.findings.append(replace(draft.verdict.finding, severity="warning"))
+        builder.reboot_reasons.append("Fabric Manager may start again only after a reset of the GPUs")
+    if fabric.needs_reset and builder.verdict.finding:
+        builder.findings.append(replace(builder.verdict.finding, severity="warning"))
     return {MANAGER_REPLACED: ""} if replacing and not fabric.replaced else {}
 
 
-def plan_bridge_module(draft: Draft) -> None:
-    fabric = draft.node.driver.fabric
+def plan_bridge_module(builder: PlanBuilder) -> None:
+    fabric = builder.node.driver.fabric
     if fabric and fabric.bridged and not fabric.bridge_module_loaded:
         summary = f"Load {BRIDGE_MODULE}, through which the NVSwitches are reached"
-        draft.steps.append(Step(ROLE, "bridge", summary, ["modprobe", "-a", *BRIDGE_MODULES]))
+        builder.steps.append(Step(ROLE, "bridge", summary, ["modprobe", "-a", *BRIDGE_MODULES]))
 
 
-def plan_bridge_packages(draft: Draft) -> None:
+def plan_bridge_packages(builder: PlanBuilder) -> None:
     """A node that works keeps going without those of its next kernel. It is warned of, and not rebooted."""
-    node = draft.node
+    node = builder.node
     for release in node.driver.kernels_without_bridge:
-        if (obstacle := _add_extra_modules(draft, release)) and draft.verdict.health != HEALTHY:
+        if (obstacle := _add_extra_modules(builder, release)) and builder.verdict.health != HEALTHY:
             raise codes.FABRIC_DOWN.refusal(
                 f"The NVSwitches are reached through modules {' and '.join(BRIDGE_MODULES)}, "
                 f"and kernel {release} lacks one or both: {obstacle}.",
@@ -82,42 +82,42 @@ def plan_bridge_packages(draft: Draft) -> None:
             )
 
 
-def require_bridge_after_reboot(draft: Draft) -> None:
-    if draft.node.kernel.next_boot in draft.node.driver.kernels_without_bridge:
-        fault = next_boot_without_bridge(draft.node.kernel.next_boot)
+def require_bridge_after_reboot(builder: PlanBuilder) -> None:
+    if builder.node.kernel.next_boot in builder.node.driver.kernels_without_bridge:
+        fault = next_boot_without_bridge(builder.node.kernel.next_boot)
         raise REBOOT_UNSAFE.refusal(f"The node would be rebooted. {fault.message}", fault.remedy)
 
 
-def _add_extra_modules(draft: Draft, release: str) -> str | None:
-    naming = packaging_of(draft.node).extra_modules if is_supported(draft.node) else None
+def _add_extra_modules(builder: PlanBuilder, release: str) -> str | None:
+    naming = packaging_of(builder.node).extra_modules if is_supported(builder.node) else None
     if naming is None:
         return "this system has no separate package of them"
     package = naming(release)
-    if any(each.name == package for each in draft.node.installed):
+    if any(each.name == package for each in builder.node.installed):
         return f"{package} is installed, and does not have them"
-    return extend_install(draft, ROLE, [package])
+    return extend_install(builder, ROLE, [package])
 
 
-def plan_manager(draft: Draft) -> list[str]:
+def plan_manager(builder: PlanBuilder) -> list[str]:
     """Returns the packages that it adds. They join the driver's own install, so that neither comes alone."""
-    fabric = draft.node.driver.fabric
+    fabric = builder.node.driver.fabric
     if fabric is None or runs_elsewhere(fabric):
         return []
-    install = next((step for step in draft.steps if (step.role, step.name) == (ROLE, "install")), None)
-    if install is None and _is_complete(draft, fabric):
+    install = next((step for step in builder.steps if (step.role, step.name) == (ROLE, "install")), None)
+    if install is None and _is_complete(builder, fabric):
         return []
     driver = Request([], {}, Simulation([]))
     if install:
-        driver = _simulated(draft, install.details["packages"], install.details["sources"])
-    version = driver_version_after(draft, {change.name: change.new_version for change in driver.simulation.changes})
+        driver = _simulated(builder, install.details["packages"], install.details["sources"])
+    version = driver_version_after(builder, {change.name: change.new_version for change in driver.simulation.changes})
     if version is None:
         raise codes.FABRIC_MANAGER_UNAVAILABLE.refusal(
             "The node has NVSwitches, and the version of its driver's libraries cannot be told.",
             "Name the driver's libraries in host_driver_packages.",
         )
-    if version == fabric.manager_version and _is_complete(draft, fabric):
+    if version == fabric.manager_version and _is_complete(builder, fabric):
         return []
-    both = with_manager(draft, driver, version)
+    both = with_manager(builder, driver, version)
     if both.packages == driver.packages:
         if install:
             return []
@@ -126,25 +126,27 @@ def plan_manager(draft: Draft) -> list[str]:
             "Remove any other copy from PATH, or reinstall them.",
         )
     if install:
-        draft.steps.remove(install)
-    added = add_install(draft, ROLE, both.packages, both.sources, both.simulation, install.warnings if install else ())
+        builder.steps.remove(install)
+    added = add_install(
+        builder, ROLE, both.packages, both.sources, both.simulation, install.warnings if install else ()
+    )
     if _has_run(fabric):
         # The package restarts the daemon, which before Hopper ends every CUDA program.
-        draft.steps[-1] = replace(draft.steps[-1], impact=Impact.OUTAGE)
+        builder.steps[-1] = replace(builder.steps[-1], impact=Impact.OUTAGE)
     return added
 
 
-def with_manager(draft: Draft, driver: Request, version: str) -> Request:
+def with_manager(builder: PlanBuilder, driver: Request, version: str) -> Request:
     """The driver's request and Fabric Manager `version`, from the first way that the package manager accepts."""
     reasons = []
-    for way in packaging_of(draft.node).fabric(draft, version):
+    for way in packaging_of(builder.node).fabric(builder, version):
         sources = {**driver.sources, **way.sources}
         try:
-            packages = [*driver.packages, *_requests(draft, way, version, sources, driver.packages)]
+            packages = [*driver.packages, *_requests(builder, way, version, sources, driver.packages)]
         except LookupError as lacking:
             reasons.append(str(lacking))
             continue
-        both = _simulated(draft, packages, sources)
+        both = _simulated(builder, packages, sources)
         if (harm := _harm(driver.simulation, both.simulation)) is None:
             return both
         reasons.append(f"{way.matched[0]}: {harm}")
@@ -165,29 +167,33 @@ def _has_run(fabric: FabricState) -> bool:
     return fabric.manager_state == "active" or fabric.registered
 
 
-def _is_complete(draft: Draft, fabric: FabricState) -> bool:
-    has_subnet_manager = any(package.name == "nvlsm" for package in draft.node.installed)
-    in_step = manager_fault(fabric, draft.node.driver.library_version) is None
+def _is_complete(builder: PlanBuilder, fabric: FabricState) -> bool:
+    has_subnet_manager = any(package.name == "nvlsm" for package in builder.node.installed)
+    in_step = manager_fault(fabric, builder.node.driver.library_version) is None
     return runs_elsewhere(fabric) or (in_step and (not fabric.bridged or has_subnet_manager or _has_run(fabric)))
 
 
-def _requests(draft: Draft, way: Fabric, version: str, sources: dict[str, Any], asked: Sequence[str]) -> list[str]:
-    installed = {package.name: package.version for package in draft.node.installed}
-    offered = draft.inquiry.packages(versions_of=way.matched, **sources).versions
+def _requests(
+    builder: PlanBuilder, way: Fabric, version: str, sources: dict[str, Any], asked: Sequence[str]
+) -> list[str]:
+    installed = {package.name: package.version for package in builder.node.installed}
+    offered = builder.client.packages(versions_of=way.matched, **sources).versions
     requests = []
     for name in way.matched:
         fitting = [each for each in (installed.get(name, ""), *offered[name]) if full_version_of(each) == version]
         if not fitting:
             raise LookupError(f"{name} is offered at {', '.join(offered[name][:5]) or 'no version'}")
         requests += [] if fitting[0] == installed.get(name) else [f"{name}={fitting[0]}"]
-    fabric = draft.node.driver.fabric
+    fabric = builder.node.driver.fabric
     if fabric and fabric.bridged and "nvlsm" not in installed:
         requests += way.infiniband
     return [request for request in requests if request not in asked]
 
 
-def _simulated(draft: Draft, packages: Sequence[str], sources: Mapping[str, Any]) -> Request:
-    previewed = draft.inquiry.packages(transactions=[["install", *packages]], **sources).simulations if packages else []
+def _simulated(builder: PlanBuilder, packages: Sequence[str], sources: Mapping[str, Any]) -> Request:
+    previewed = (
+        builder.client.packages(transactions=[["install", *packages]], **sources).simulations if packages else []
+    )
     return Request(list(packages), dict(sources), previewed[0] if previewed else Simulation([]))
 
 

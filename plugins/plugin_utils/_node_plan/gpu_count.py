@@ -11,21 +11,21 @@ from ...module_utils._common.paths import KNOWN_GPUS
 from ...module_utils._common.records import read_record
 from ...module_utils._driver.health import CHECK_HARDWARE
 from ...module_utils._node.facts import Node
-from .builder import Draft
+from .builder import PlanBuilder
 
 FORMAT_VERSION = 1
 
 
-def lost_gpus(draft: Draft) -> Finding | None:
+def lost_gpus(builder: PlanBuilder) -> Finding | None:
     """By count, because addresses can change at a boot."""
-    cards, expected = draft.node.pci.cards, draft.settings.host_driver.expected_gpus
+    cards, expected = builder.node.pci.cards, builder.settings.host_driver.expected_gpus
     if expected and len(cards) < expected:
         return GPU_LOST.finding(
             f"host_driver_expected_gpus is {expected}, but PCI shows {len(cards)}: {', '.join(cards) or 'none'}.",
             CHECK_HARDWARE,
         )
     try:
-        known = _recorded(draft.node)
+        known = _recorded(builder.node)
     except Refusal as refusal:
         return refusal.findings[0]
     if len(cards) >= len(known) or len(cards) == expected:
@@ -38,10 +38,10 @@ def lost_gpus(draft: Draft) -> Finding | None:
     )
 
 
-def next_record(draft: Draft) -> dict[str, Any] | None:
+def next_record(builder: PlanBuilder) -> dict[str, Any] | None:
     """None while the stored one is right, and where none would outlast a boot."""
-    node = draft.node
-    if lost_gpus(draft) or (node.sysext and node.sysext.diskless):
+    node = builder.node
+    if lost_gpus(builder) or (node.sysext and node.sysext.diskless):
         return None
     known = _recorded(node)
     if len(known) == len(node.pci.cards) or not (known or node.pci.managed_gpus):

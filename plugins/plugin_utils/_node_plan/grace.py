@@ -21,7 +21,7 @@ from ...module_utils._driver.coherent import (
 )
 from ...module_utils._driver.health import FAILED
 from ...module_utils._node.architectures import branch_of
-from .builder import Draft
+from .builder import PlanBuilder
 
 Option = tuple[str, str, str]
 
@@ -45,33 +45,33 @@ ExecStart=/bin/sh -c "echo {MOVABLE} >{ONLINING}"
 }
 
 
-def default_options(draft: Draft) -> list[Option]:
-    memory, wish = draft.node.driver.coherent_memory, draft.settings.host_driver
-    if memory is None or memory.chosen_mode or any(option[:2] == _DEFAULT[:2] for option in wish.module_options):
+def default_options(builder: PlanBuilder) -> list[Option]:
+    memory, desired = builder.node.driver.coherent_memory, builder.settings.host_driver
+    if memory is None or memory.chosen_mode or any(option[:2] == _DEFAULT[:2] for option in desired.module_options):
         return []
-    branch = branch_of(draft.node.driver.library_version or "") or wish.branch or FIRST_BRANCH_WITH_MODES
+    branch = branch_of(builder.node.driver.library_version or "") or desired.branch or FIRST_BRANCH_WITH_MODES
     # It is written before the branch is chosen. An older module ignores it, so it need not go again.
-    written = _mode_in(draft.node.files) == BY_DRIVER
+    written = _mode_in(builder.node.files) == BY_DRIVER
     return [_DEFAULT] if branch >= FIRST_BRANCH_WITH_MODES or written else []
 
 
-def other_options(draft: Draft, options_file: str | None) -> list[str]:
+def other_options(builder: PlanBuilder, options_file: str | None) -> list[str]:
     """Its lines, but for the comments and the one that `plan_reboot` answers for."""
     text = options_file or ""
-    text = _MODE_LINE.sub("", text) if draft.node.driver.coherent_memory else text
+    text = _MODE_LINE.sub("", text) if builder.node.driver.coherent_memory else text
     return [line for line in text.splitlines() if not line.startswith("#")]
 
 
-def is_repairable(draft: Draft) -> bool:
+def is_repairable(builder: PlanBuilder) -> bool:
     """Whether the GPUs may be missing only for want of our unit. One reboot with it tells."""
-    memory, files = draft.node.driver.coherent_memory, draft.node.files
+    memory, files = builder.node.driver.coherent_memory, builder.node.files
     untried = paths.MOVABLE_MEMORY_WANTED not in files or paths.MEMORY_CHANGED in files
-    return draft.verdict.health == FAILED and memory is not None and memory.blocks_gpus and untried
+    return builder.verdict.health == FAILED and memory is not None and memory.blocks_gpus and untried
 
 
-def plan_reboot(draft: Draft, changes: Mapping[str, str | None]) -> dict[str, str | None]:
+def plan_reboot(builder: PlanBuilder, changes: Mapping[str, str | None]) -> dict[str, str | None]:
     """Returns the marker of the reboot, if these changes to files need one."""
-    node = draft.node
+    node = builder.node
     memory, loaded = node.driver.coherent_memory, node.driver.loaded
     if memory is None or loaded is None:
         return {}
@@ -79,14 +79,14 @@ def plan_reboot(draft: Draft, changes: Mapping[str, str | None]) -> dict[str, st
     mode = _mode_in(after) or memory.chosen_mode or default_mode(loaded)
     switches = mode != memory.loaded_mode and (branch_of(loaded.version) or 0) >= FIRST_BRANCH_WITH_MODES
     marked = paths.MEMORY_CHANGED in node.files
-    if is_repairable(draft):
-        draft.reboot_reasons.append(f"the GPUs did not start, and need {ONLINING} to be {MOVABLE} from the boot on")
+    if is_repairable(builder):
+        builder.reboot_reasons.append(f"the GPUs did not start, and need {ONLINING} to be {MOVABLE} from the boot on")
     elif switches and (marked or _mode_in(after) != _mode_in(node.files)):
         why = (
             f", so that Kubernetes stops counting GPU memory as the node's (to keep it as it is, "
             f"set that option to {AS_NUMA} in host_driver_module_options)"
         )
-        draft.reboot_reasons.append(f"{MODE_OPTION} changes to {mode}{why if default_options(draft) else ''}")
+        builder.reboot_reasons.append(f"{MODE_OPTION} changes to {mode}{why if default_options(builder) else ''}")
     else:
         return {}
     return {} if marked else {paths.MEMORY_CHANGED: ""}

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
 
-from ...module_utils._cluster.survey import mig_loss
+from ...module_utils._cluster.matching import mig_loss
 from ...module_utils._common import paths
 from ...module_utils._common.codes import node as codes
 from ...module_utils._common.codes.migration import MIGRATION_UNFINISHED
@@ -15,7 +15,7 @@ from ...module_utils._driver.health import inforom_finding, next_boot_finding
 from ...module_utils._node.pci import pci_findings
 from .._migration.record import record_of_host
 from . import absence, outside_work, space
-from .builder import Draft, Impact, Step
+from .builder import Impact, PlanBuilder, Step
 from .driver import plan_driver
 from .gate import Gated, Need, Stage, gate
 from .gpu_count import lost_gpus
@@ -48,8 +48,8 @@ class Run:
 class Plan:
     now: list[Step]
     later: list[Step]
-    # What the node's turn must reach, or None if it needs no turn.
-    turn: Stage | None
+    # How far the node must leave service, or None if it needs no slot.
+    slot_stage: Stage | None
     findings: list[Finding]
     # As it will be once the steps in `now` have run.
     progress: Progress
@@ -57,80 +57,81 @@ class Plan:
     needs: list[str] = field(default_factory=list)
 
 
-def plan_node(draft: Draft, progress: Progress, run: Run) -> Plan:
+def plan_node(builder: PlanBuilder, progress: Progress, run: Run) -> Plan:
     """A plan with an error has no steps: every refusal comes before the first change."""
-    for planner in _planners(draft, progress):
+    for planner in _planners(builder, progress):
         try:
-            planner(draft)
+            planner(builder)
         except Refusal as refusal:
-            draft.findings += refusal.findings
+            builder.findings += refusal.findings
             break
     else:
-        _plan_reboot(draft, progress, run)
-    gated = gate(draft, Stage(progress.stage))
+        _plan_reboot(builder, progress, run)
+    gated = gate(builder, Stage(progress.stage))
     if len(gated.now) > 1:
         # A reboot gets a round of its own, so that it is judged by what the other steps really left behind.
         gated.now = [step for step in gated.now if step.name != "reboot"]
-    findings = draft.findings + [_ineffective(step) for step in gated.now if step.summary in progress.done]
-    if _is_returning(draft, progress) and not (gated.now or gated.later):
-        findings += [fault for fault in absence.unfit_to_return(draft) if fault not in findings]
+    findings = builder.findings + [_ineffective(step) for step in gated.now if step.summary in progress.done]
+    if _is_returning(builder, progress) and not (gated.now or gated.later):
+        findings += [fault for fault in absence.unfit_to_return(builder) if fault not in findings]
     if not _has_error(findings):
         permitted = gated.now + (gated.later if progress.stage == Stage.ONLINE else [])
-        findings += outside_work.objections(draft, permitted) + space.shortages(draft, permitted)
+        findings += outside_work.blockers(builder, permitted) + space.shortages(builder, permitted)
     if _has_error(findings):
         return Plan([], [], None, findings, progress)
     if progress.stage != Stage.ONLINE:
-        # A node gets one turn. Whatever else came up during it waits for the next run.
+        # A node gets one slot. Whatever else came up during it waits for the next run.
         gated = Gated(gated.now, denied=gated.denied + [(step, _ANOTHER_TURN) for step in gated.later[:1]])
     needs = sorted({need.variable for _, need in gated.denied})
     findings += [
-        _pending(draft, step, need, partial(run.command_with, *needs), gated.blocked) for step, need in gated.denied
+        _pending(builder, step, need, partial(run.command_with, *needs), gated.blocked) for step, need in gated.denied
     ]
     findings += [warning for step in gated.now for warning in step.warnings]
-    findings += outside_work.cut_off_warnings(draft, gated.now)
-    unfinished = paths.IN_MAINTENANCE in draft.node.files and progress.stage == Stage.ONLINE
-    turn = gated.stage if gated.later else Stage.TURN if unfinished else None
-    return Plan(gated.now, gated.later, turn, findings, _advance(progress, gated.now), needs)
+    findings += outside_work.cut_off_warnings(builder, gated.now)
+    unfinished = paths.IN_MAINTENANCE in builder.node.files and progress.stage == Stage.ONLINE
+    slot_stage = gated.stage if gated.later else Stage.IN_SLOT if unfinished else None
+    return Plan(gated.now, gated.later, slot_stage, findings, _advance(progress, gated.now), needs)
 
 
 def _has_error(findings: list[Finding]) -> bool:
     return any(finding.severity == "error" for finding in findings)
 
 
-def _planners(draft: Draft, progress: Progress) -> list[Callable[[Draft], None]]:
-    planners: list[Callable[[Draft], None]] = [] if is_request(draft, progress) else [_leave_to_migration]
-    planners += [absence.check_cards] if _is_returning(draft, progress) else []
+def _planners(builder: PlanBuilder, progress: Progress) -> list[Callable[[PlanBuilder], None]]:
+    planners: list[Callable[[PlanBuilder], None]] = [] if is_request(builder, progress) else [_leave_to_migration]
+    planners += [absence.check_cards] if _is_returning(builder, progress) else []
     planners += [_check_node] if progress.roles != [MAINTENANCE] else []
-    if draft.node.pci.managed_gpus and draft.node.sysext:
+    if builder.node.pci.managed_gpus and builder.node.sysext:
         if progress.roles != [MAINTENANCE]:
             planners += [sysext.plan_sysext if SYSEXT in progress.roles else sysext.leave_to_sysext_guard]
-    elif draft.node.pci.managed_gpus:
-        purging = DRIVER in progress.roles and draft.settings.host_driver.state == "absent"
+    elif builder.node.pci.managed_gpus:
+        purging = DRIVER in progress.roles and builder.settings.host_driver.state == "absent"
         planners += [refuse_unsupported] if progress.roles != [MAINTENANCE] else []
         planners += [plan_driver] if DRIVER in progress.roles else []
         planners += [plan_toolkit] if TOOLKIT in progress.roles and not purging else []
-    return [require_root, *planners] if draft.node.pci.managed_gpus or MAINTENANCE in progress.roles else planners
+    return [require_root, *planners] if builder.node.pci.managed_gpus or MAINTENANCE in progress.roles else planners
 
 
-def is_request(draft: Draft, progress: Progress) -> bool:
+def is_request(builder: PlanBuilder, progress: Progress) -> bool:
     """Whether the user only asks for a drain or its end."""
-    return progress.roles == [MAINTENANCE] and draft.settings.node_maintenance.state != "rebooted"
+    return progress.roles == [MAINTENANCE] and builder.settings.node_maintenance.state != "rebooted"
 
 
-def _is_returning(draft: Draft, progress: Progress) -> bool:
-    return paths.IN_MAINTENANCE in draft.node.files and not is_request(draft, progress)
+def _is_returning(builder: PlanBuilder, progress: Progress) -> bool:
+    return paths.IN_MAINTENANCE in builder.node.files and not is_request(builder, progress)
 
 
-def require_root(draft: Draft) -> None:
-    if not draft.node.system.as_root:
+def require_root(builder: PlanBuilder) -> None:
+    if not builder.node.system.as_root:
         raise codes.ROOT_REQUIRED.refusal(
-            "The node cannot be read in full or changed without root.", "Set `become: true`."
+            "The node cannot be read in full or changed without root.",
+            "Add `-e ansible_become=true -e ansible_become_user=root`, and --ask-become-pass if sudo needs a password.",
         )
 
 
-def _leave_to_migration(draft: Draft) -> None:
-    """Between two owners a node looks bare or broken, and mending it would undo the work."""
-    record = record_of_host(draft.node)
+def _leave_to_migration(builder: PlanBuilder) -> None:
+    """Between two owners a node looks bare or broken, and fixing it would undo the work."""
+    record = record_of_host(builder.node)
     if record and record.step != "done":
         finding = MIGRATION_UNFINISHED.finding(
             f"The node is left alone, because a run of {record.direction} has not finished with it.",
@@ -139,52 +140,58 @@ def _leave_to_migration(draft: Draft) -> None:
         raise Refusal(replace(finding, severity="warning"))
 
 
-def _check_node(draft: Draft) -> None:
-    pci = draft.node.pci
-    draft.findings += pci_findings(pci)
-    draft.findings += filter(None, [inforom_finding(draft.node.driver, draft.node.details)])
-    if lost := lost_gpus(draft):
+def _check_node(builder: PlanBuilder) -> None:
+    pci = builder.node.pci
+    builder.findings += pci_findings(pci)
+    builder.findings += filter(None, [inforom_finding(builder.node.driver, builder.node.details)])
+    if lost := lost_gpus(builder):
         raise Refusal(lost)
-    if not pci.managed_gpus and draft.verdict.finding:  # The only card is gone, and the driver remembers it.
-        raise Refusal(draft.verdict.finding)
+    if not pci.managed_gpus and builder.verdict.finding:  # The only card is gone, and the driver remembers it.
+        raise Refusal(builder.verdict.finding)
 
 
-def _plan_reboot(draft: Draft, progress: Progress, run: Run) -> None:
-    if MAINTENANCE in progress.roles and draft.settings.node_maintenance.state == "rebooted" and not progress.rebooted:
-        draft.reboot_reasons.append(_REQUESTED)
-    if not draft.reboot_reasons:
-        return
-    draft.steps.append(
-        Step(MAINTENANCE, "reboot", f"Reboot, because {' and '.join(draft.reboot_reasons)}", True, Impact.OUTAGE)
-    )
-    if not draft.settings.gpufleet.allow_reboot:
-        return
-    if run.controller_boot_id == draft.node.system.boot_id:
-        message = "The node needs a reboot, but ansible-playbook runs on it."
-        draft.findings.append(codes.REBOOT_UNSAFE.finding(message, "Run from another machine, or reboot it yourself."))
-    elif objection := sysext.reboot_objection(draft):
-        draft.findings.append(objection)
-    elif not _changes_driver(draft) and (
-        fault := next_boot_finding(draft.node.kernel, draft.node.driver, converging=DRIVER in progress.roles)
+def _plan_reboot(builder: PlanBuilder, progress: Progress, run: Run) -> None:
+    if (
+        MAINTENANCE in progress.roles
+        and builder.settings.node_maintenance.state == "rebooted"
+        and not progress.rebooted
     ):
-        draft.findings.append(codes.REBOOT_UNSAFE.finding(f"The node is not rebooted. {fault.message}", fault.remedy))
+        builder.reboot_reasons.append(_REQUESTED)
+    if not builder.reboot_reasons:
+        return
+    builder.steps.append(
+        Step(MAINTENANCE, "reboot", f"Reboot, because {' and '.join(builder.reboot_reasons)}", True, Impact.OUTAGE)
+    )
+    if not builder.settings.gpufleet.allow_reboot:
+        return
+    if run.controller_boot_id == builder.node.system.boot_id:
+        message = "The node needs a reboot, but ansible-playbook runs on it."
+        builder.findings.append(
+            codes.REBOOT_UNSAFE.finding(message, "Run from another machine, or reboot it yourself.")
+        )
+    elif blocker := sysext.reboot_blocker(builder):
+        builder.findings.append(blocker)
+    elif not _changes_driver(builder) and (
+        fault := next_boot_finding(builder.node.kernel, builder.node.driver, converging=DRIVER in progress.roles)
+    ):
+        builder.findings.append(codes.REBOOT_UNSAFE.finding(f"The node is not rebooted. {fault.message}", fault.remedy))
     else:
-        draft.mig_at_risk = _unmanaged_partitions(draft)
+        builder.mig_at_risk = _unmanaged_partitions(builder)
         # For a cluster member the operator may recreate them, which only its Node can tell.
-        if draft.mig_at_risk and not draft.node.kubelet.cluster_member:
-            draft.findings.append(mig_loss(draft.mig_at_risk))
+        if builder.mig_at_risk and not builder.node.kubelet.cluster_member:
+            builder.findings.append(mig_loss(builder.mig_at_risk))
 
 
-def _unmanaged_partitions(draft: Draft) -> dict[str, int]:
+def _unmanaged_partitions(builder: PlanBuilder) -> dict[str, int]:
     """A reboot keeps the MIG mode and loses the instances."""
-    if draft.settings.node_maintenance.accept_mig_loss:
+    if builder.settings.node_maintenance.accept_mig_loss:
         return {}
-    details = draft.inquiry.gpu_details(draft.settings.host_driver.probe_timeout)
+    details = builder.client.gpu_details(builder.settings.host_driver.probe_timeout)
     return details.mig_instances if details and not details.mig_managed else {}
 
 
-def _changes_driver(draft: Draft) -> bool:
-    return any(draft.has_step(DRIVER, name) for name in ("configure", "install", "build", "purge"))
+def _changes_driver(builder: PlanBuilder) -> bool:
+    return any(builder.has_step(DRIVER, name) for name in ("configure", "install", "build", "purge"))
 
 
 def _ineffective(step: Step) -> Finding:
@@ -197,10 +204,10 @@ def _ineffective(step: Step) -> Finding:
 _ANOTHER_TURN = Need(Stage.DRAINED, False, "gpufleet_allow_reboot", codes.REBOOT_PENDING)
 
 
-def _pending(draft: Draft, step: Step, need: Need, command: Callable[[], str], blocked: list[Step]) -> Finding:
+def _pending(builder: PlanBuilder, step: Step, need: Need, command: Callable[[], str], blocked: list[Step]) -> Finding:
     why = ""
     if need.code is codes.RELOAD_PENDING:
-        exposed = draft.node.exposed_containers
+        exposed = builder.node.exposed_containers
         names = ", ".join(map(str, exposed))
         why = f" It reloads systemd, which would cut {names} off from the GPUs: {exposed[0].cause}."
     if blocked and step.impact is not Impact.RESTART:

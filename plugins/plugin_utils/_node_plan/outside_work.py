@@ -7,27 +7,27 @@ from collections.abc import Sequence
 from ...module_utils._common.codes import node as codes
 from ...module_utils._common.findings import Finding
 from ...module_utils._swap.holders import loose_work
-from .builder import Draft, Impact, Step, reloads
+from .builder import Impact, PlanBuilder, Step, reloads
 
 
-def objections(draft: Draft, permitted: Sequence[Step]) -> list[Finding]:
-    if draft.settings.node_maintenance.force:
+def blockers(builder: PlanBuilder, permitted: Sequence[Step]) -> list[Finding]:
+    if builder.settings.node_maintenance.force:
         return []
-    if any(step.impact is Impact.OUTAGE for step in permitted) and draft.node.driver.modules:
+    if any(step.impact is Impact.OUTAGE for step in permitted) and builder.node.driver.modules:
         # An nvidia-smi that hangs in a broken driver is no work, and only a reboot ends it.
-        holders = [each for each in draft.inquiry.gpu_holders() if each.is_loose and each.name != "nvidia-smi"]
-        users = [*map(str, holders), *(str(each) for each in draft.node.gpu_containers if not each.pod)]
+        holders = [each for each in builder.client.gpu_holders() if each.is_loose and each.name != "nvidia-smi"]
+        users = [*map(str, holders), *(str(each) for each in builder.node.gpu_containers if not each.pod)]
     else:
-        users = _exposed(draft) if reloads(permitted) else []
+        users = _exposed(builder) if reloads(permitted) else []
     return [loose_work(users)] if users else []
 
 
-def cut_off_warnings(draft: Draft, steps: Sequence[Step]) -> list[Finding]:
-    if not (_exposed(draft) and reloads(steps)):
+def cut_off_warnings(builder: PlanBuilder, steps: Sequence[Step]) -> list[Finding]:
+    if not (_exposed(builder) and reloads(steps)):
         return []
-    message = f"The reload takes the GPUs from {', '.join(_exposed(draft))}."
+    message = f"The reload takes the GPUs from {', '.join(_exposed(builder))}."
     return [codes.CONTAINERS_CUT_OFF.finding(message, "Restart them.")]
 
 
-def _exposed(draft: Draft) -> list[str]:
-    return [str(container) for container in draft.node.exposed_containers if not container.pod]
+def _exposed(builder: PlanBuilder) -> list[str]:
+    return [str(container) for container in builder.node.exposed_containers if not container.pod]

@@ -13,18 +13,18 @@ from ...module_utils._packages.installed import TOOLKIT_PACKAGES, is_any_kernel,
 from ...module_utils._packages.managers import DNF, manager_for
 from ...module_utils._packages.preview import Simulation
 from ...module_utils._packages.rpm.locks import VERSIONLOCK_PLUGIN
-from .builder import Draft, Impact, Step
+from .builder import Impact, PlanBuilder, Step
 from .install_summary import describe_install
 
 
-def finish_interrupted(draft: Draft, role: str) -> bool:
+def finish_interrupted(builder: PlanBuilder, role: str) -> bool:
     """Plan to finish an install of ours that was cut short. True if the role's other steps must wait for that."""
-    unfinished = [package.name for package in draft.node.packages if package.unfinished]
+    unfinished = [package.name for package in builder.node.packages if package.unfinished]
     if not any(is_driver_package(name) or name in TOOLKIT_PACKAGES for name in unfinished):
         return False
-    if not any(step.name == "configure" for step in draft.steps):
+    if not any(step.name == "configure" for step in builder.steps):
         summary = f"Finish the interrupted installation of {', '.join(unfinished)}"
-        draft.steps.append(Step(role, "configure", summary, unfinished, Impact.RELOAD))
+        builder.steps.append(Step(role, "configure", summary, unfinished, Impact.RELOAD))
     return True
 
 
@@ -40,7 +40,7 @@ def collateral(simulation: Simulation) -> str | None:
 
 
 def add_install(
-    draft: Draft,
+    builder: PlanBuilder,
     role: str,
     packages: Sequence[str],
     sources: Mapping[str, Any],
@@ -48,7 +48,7 @@ def add_install(
     warnings: Sequence[Finding] = (),
 ) -> list[str]:
     """Returns the packages that the install brings to the node."""
-    if unfinished := [package.name for package in draft.node.packages if package.unfinished]:
+    if unfinished := [package.name for package in builder.node.packages if package.unfinished]:
         raise codes.DPKG_INTERRUPTED.refusal(
             f"{', '.join(unfinished)} is half installed, so apt cannot be used.",
             "Wait if an update is running; otherwise run `dpkg --configure -a`.",
@@ -59,42 +59,46 @@ def add_install(
     ]
     details: dict[str, Any] = {"packages": list(packages), "sources": dict(sources), "undo": undoable}
     details |= {"download_kib": simulation.download_kib, "installed_kib": simulation.installed_kib}
-    draft.steps.append(Step(role, "install", describe_install(packages, simulation), details, Impact.RELOAD, warnings))
+    builder.steps.append(
+        Step(role, "install", describe_install(packages, simulation), details, Impact.RELOAD, warnings)
+    )
     return added
 
 
-def extend_install(draft: Draft, role: str, packages: Sequence[str]) -> str | None:
+def extend_install(builder: PlanBuilder, role: str, packages: Sequence[str]) -> str | None:
     """Add packages to the role's install, or plan one for them. Returns what speaks against it, if anything does."""
-    install = next((step for step in draft.steps if (step.role, step.name) == (role, "install")), None)
+    install = next((step for step in builder.steps if (step.role, step.name) == (role, "install")), None)
     planned, sources = (install.details["packages"], install.details["sources"]) if install else ([], {})
     requests = list(dict.fromkeys([*planned, *packages]))
-    simulation = draft.inquiry.packages(transactions=[["install", *requests]], **sources).simulations[0]
+    simulation = builder.client.packages(transactions=[["install", *requests]], **sources).simulations[0]
     if harm := collateral(simulation):
         return harm
-    add_install(draft, role, requests, sources, simulation)
+    add_install(builder, role, requests, sources, simulation)
     if install:
-        extended = draft.steps.pop()
-        draft.steps[draft.steps.index(install)] = replace(install, summary=extended.summary, details=extended.details)
+        extended = builder.steps.pop()
+        builder.steps[builder.steps.index(install)] = replace(
+            install, summary=extended.summary, details=extended.details
+        )
     return None
 
 
-def add_hold(draft: Draft, role: str, names: Iterable[str], changing: Iterable[str] = ()) -> None:
+def add_hold(builder: PlanBuilder, role: str, names: Iterable[str], changing: Iterable[str] = ()) -> None:
     """Each package that is `changing` loses its hold."""
-    held = {package.qualified_name for package in draft.node.installed if package.held}
-    held -= {package.qualified_name for package in draft.node.installed if package.name in changing}
+    held = {package.qualified_name for package in builder.node.installed if package.held}
+    held -= {package.qualified_name for package in builder.node.installed if package.name in changing}
     if missing := sorted(set(names) - held):
-        summary = f"Hold {', '.join(missing)} against automatic updates{_tool_for_holds(draft, role)}"
-        draft.steps.append(Step(role, "hold", summary, missing))
+        summary = f"Hold {', '.join(missing)} against automatic updates{_tool_for_holds(builder, role)}"
+        builder.steps.append(Step(role, "hold", summary, missing))
 
 
-def _tool_for_holds(draft: Draft, role: str) -> str:
+def _tool_for_holds(builder: PlanBuilder, role: str) -> str:
     """The end of the step's summary, if the step must first install dnf's plugin."""
-    node = draft.node
+    node = builder.node
     if manager_for(node.system.os_id) != DNF or any(package.name == VERSIONLOCK_PLUGIN for package in node.installed):
         return ""
-    if any(step.name == "hold" for step in draft.steps):
+    if any(step.name == "hold" for step in builder.steps):
         return ""
-    if harm := collateral(draft.inquiry.packages(transactions=[["install", VERSIONLOCK_PLUGIN]]).simulations[0]):
+    if harm := collateral(builder.client.packages(transactions=[["install", VERSIONLOCK_PLUGIN]]).simulations[0]):
         raise VERSIONLOCK_UNAVAILABLE.refusal(
             f"Holding packages needs {VERSIONLOCK_PLUGIN}: {harm}.",
             f"Enable the distribution's repository that has it, or set {role}_hold=false.",

@@ -13,30 +13,30 @@ from ...module_utils._node.toolkit import OPERATOR_DIRECTORY, PACKAGED_RUNTIME, 
 from ...module_utils._runtimes.crio import LOW_LEVEL_KEY
 from ...module_utils._runtimes.drop_ins import HANDLER, DropIn, DropIns
 from ...module_utils._runtimes.found import K0S
-from .builder import Draft, Impact, Step
+from .builder import Impact, PlanBuilder, Step
 from .runtime_restart import ROLE, is_silent, plan_restart, restart_details
 from .runtimes.drop_in import wanted_drop_in
 
 
-def plan_drop_in(draft: Draft, config: ContainerdConfig) -> None:
-    runtime, found, written = draft.node.runtime, draft.node.runtime.drop_ins, config.settings
+def plan_drop_in(builder: PlanBuilder, config: ContainerdConfig) -> None:
+    runtime, found, written = builder.node.runtime, builder.node.runtime.drop_ins, config.settings
     if found is None or written is None:
-        raise containerd_codes.CONTAINERD_CONFIG_INVALID.refusal(config.error, "Mend that file.")
+        raise containerd_codes.CONTAINERD_CONFIG_INVALID.refusal(config.error, "Fix that file, and run again.")
     if runtime.cri.ready and runtime.cri.settings is None:
         raise toolkit_codes.RUNTIME_UNSUPPORTED.refusal(
             f"{runtime.kind} does not say which handlers it has loaded, so none could be confirmed.",
             "CRI-O does from 1.28. Upgrade it, or set container_toolkit_runtime=none and add the handler yourself.",
         )
-    _refuse_rejected(draft, found, config)
-    wish = draft.settings.container_toolkit.set_as_default
-    _refuse_other_default(found, wish)
+    _refuse_rejected(builder, found, config)
+    desired = builder.settings.container_toolkit.set_as_default
+    _refuse_other_default(found, desired)
     if found.unfound_runtime:
         summary = f"Have {RUNTIME_NAME} hand containers to {found.unfound_runtime}"
-        draft.steps.append(
+        builder.steps.append(
             Step(ROLE, "low_level_runtime", summary, f"{'.'.join(LOW_LEVEL_KEY)}={found.unfound_runtime}")
         )
-    if found.other_runtime and (written.default_runtime == HANDLER if wish is None else wish):
-        draft.findings.append(
+    if found.other_runtime and (written.default_runtime == HANDLER if desired is None else desired):
+        builder.findings.append(
             codes.RUNTIME_PROGRAM_DIFFERS.finding(
                 f"With {HANDLER} as the default, every pod runs under {found.other_runtime}, not CRI-O's own choice.",
                 "To change that, drain the node and set `runtimes` in /etc/nvidia-container-runtime/config.toml.",
@@ -44,14 +44,14 @@ def plan_drop_in(draft: Draft, config: ContainerdConfig) -> None:
         )
     is_loaded = _agree(runtime.cri.settings, written)
     if found.handler_file:
-        _accept_foreign(draft, found, written)
+        _accept_foreign(builder, found, written)
         if not is_loaded:
-            plan_restart(draft)
+            plan_restart(builder)
         return
     ours_is_default = written.default_runtime == HANDLER != found.others.default_runtime
-    wanted = wanted_drop_in(runtime, found, as_default=ours_is_default if wish is None else wish)
+    wanted = wanted_drop_in(runtime, found, as_default=ours_is_default if desired is None else desired)
     if wanted.text != found.text or not is_loaded:
-        _plan_write(draft, found, wanted)
+        _plan_write(builder, found, wanted)
 
 
 def _agree(loaded: CriSettings | None, written: CriSettings) -> bool:
@@ -66,21 +66,21 @@ def _agree(loaded: CriSettings | None, written: CriSettings) -> bool:
     )
 
 
-def _plan_write(draft: Draft, found: DropIns, wanted: DropIn) -> None:
-    runtime, details = draft.node.runtime, {"path": wanted.path, "text": wanted.text}
+def _plan_write(builder: PlanBuilder, found: DropIns, wanted: DropIn) -> None:
+    runtime, details = builder.node.runtime, {"path": wanted.path, "text": wanted.text}
     if runtime.cri.pid is None and wanted.text != found.text:
-        draft.steps.append(Step(ROLE, "drop_in", f"Write the {HANDLER} handler to {wanted.path}", details))
+        builder.steps.append(Step(ROLE, "drop_in", f"Write the {HANDLER} handler to {wanted.path}", details))
     if is_silent(runtime.cri):
         return
     by_itself = runtime.kind == K0S
     restart = {
-        **restart_details(draft, (runtime.service or K0S) if by_itself else runtime.service),
+        **restart_details(builder, (runtime.service or K0S) if by_itself else runtime.service),
         "by_itself": by_itself,
     }
     whose = "k0s's containerd" if by_itself else runtime.service
     # A permitted reboot restarts the runtime anyway, and would leave the handler out if its file had to wait.
-    rebooting = draft.settings.gpufleet.allow_reboot and draft.reboot_reasons
-    draft.steps.append(
+    rebooting = builder.settings.gpufleet.allow_reboot and builder.reboot_reasons
+    builder.steps.append(
         Step(
             ROLE,
             "drop_in",
@@ -91,30 +91,30 @@ def _plan_write(draft: Draft, found: DropIns, wanted: DropIn) -> None:
     )
 
 
-def _refuse_rejected(draft: Draft, found: DropIns, config: ContainerdConfig) -> None:
+def _refuse_rejected(builder: PlanBuilder, found: DropIns, config: ContainerdConfig) -> None:
     """Our own file is simply rewritten, unless an older k0s still runs, which could not load the new one."""
-    runtime, theirs = draft.node.runtime, ", ".join(path for path in found.rejected if path != found.path)
+    runtime, theirs = builder.node.runtime, ", ".join(path for path in found.rejected if path != found.path)
     if runtime.kind == K0S and (theirs or (found.rejected and runtime.cri.pid)):
         remedy = f"Stop k0s, {f'convert {theirs}, ' if theirs else ''}run gpufleet.nvidia.site, and start k0s."
     elif theirs:
-        remedy = f"Mend {theirs}, or move it away: CRI-O reads every file there."
+        remedy = f"Fix {theirs}, or move it away: CRI-O reads every file there."
     else:
         return
     raise codes.RUNTIME_DROP_IN_REJECTED.refusal(f"{runtime.kind} would not start again: {config.error}.", remedy)
 
 
-def _refuse_other_default(found: DropIns, wish: bool | None) -> None:
+def _refuse_other_default(found: DropIns, desired: bool | None) -> None:
     theirs = found.others.default_runtime
-    cannot_override = found.default_overrides or found.handler_file or wish is False
-    if wish is not None and wish != (theirs == HANDLER) and cannot_override:
-        file = found.default_file if wish is False or found.default_overrides else found.handler_file
+    cannot_override = found.default_overrides or found.handler_file or desired is False
+    if desired is not None and desired != (theirs == HANDLER) and cannot_override:
+        file = found.default_file if desired is False or found.default_overrides else found.handler_file
         raise codes.RUNTIME_HANDLER_FOREIGN.refusal(
             f"container_toolkit_set_as_default cannot be applied, because {file} decides that.",
             "Choose the default runtime in that file, and unset the variable for this node.",
         )
 
 
-def _accept_foreign(draft: Draft, found: DropIns, written: CriSettings) -> None:
+def _accept_foreign(builder: PlanBuilder, found: DropIns, written: CriSettings) -> None:
     """A handler that somebody else wrote stays theirs, as long as it runs the packaged toolkit."""
     handler = written.handlers.get(HANDLER)
     binary = handler.binary if handler else ""
@@ -133,4 +133,4 @@ def _accept_foreign(draft: Draft, found: DropIns, written: CriSettings) -> None:
             f"{found.handler_file} defines the {HANDLER} handler, and leaves CDI off.",
             "Set enable_cdi = true there.",
         )
-        draft.findings.append(replace(finding, severity="warning"))
+        builder.findings.append(replace(finding, severity="warning"))

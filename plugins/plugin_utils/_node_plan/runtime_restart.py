@@ -7,7 +7,7 @@ from typing import Any
 from ...module_utils._common.codes import toolkit as codes
 from ...module_utils._runtimes.cri import CriStatus
 from ...module_utils._runtimes.drop_ins import HANDLER
-from .builder import Draft, Impact, Step
+from .builder import Impact, PlanBuilder, Step
 
 ROLE = "container_toolkit"
 
@@ -17,19 +17,19 @@ def is_silent(cri: CriStatus) -> bool:
     return cri.pid is None or cri.error.endswith("timed out")
 
 
-def plan_restart(draft: Draft) -> None:
-    runtime = draft.node.runtime
+def plan_restart(builder: PlanBuilder) -> None:
+    runtime = builder.node.runtime
     if not is_silent(runtime.cri):
         summary = f"Restart {runtime.service} to load the {HANDLER} handler"
-        draft.steps.append(Step(ROLE, "restart", summary, restart_details(draft, runtime.service), Impact.RESTART))
+        builder.steps.append(Step(ROLE, "restart", summary, restart_details(builder, runtime.service), Impact.RESTART))
 
 
-def restart_details(draft: Draft, service: str | None) -> dict[str, Any]:
-    socket = draft.node.runtime.socket
+def restart_details(builder: PlanBuilder, service: str | None) -> dict[str, Any]:
+    socket = builder.node.runtime.socket
     if service is None:
         raise codes.RUNTIME_UNSUPPORTED.refusal(
             f"The runtime at {socket} needs a restart, but is no systemd service.",
             "Use module containerd_runtime_config and restart it yourself, with container_toolkit_runtime=none.",
         )
-    timeout = draft.settings.container_toolkit.restart_timeout
+    timeout = builder.settings.container_toolkit.restart_timeout
     return {"service": service, "socket": socket, "handler": HANDLER, "timeout": timeout}

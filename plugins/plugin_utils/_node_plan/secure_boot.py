@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable
 from ...module_utils._common.codes import node as node_codes
 from ...module_utils._common.codes import signing as codes
 from ...module_utils._driver.signing import DKMS_SETTINGS, ENROLLED, SigningKey
-from .builder import Draft
+from .builder import PlanBuilder
 from .driver_guard import HEADER
 from .systems import packaging_of
 
@@ -18,19 +18,24 @@ def builds_module(packages: Iterable[str]) -> bool:
     return any("nvidia" in name and "dkms" in name and "no-dkms" not in name for name in packages)
 
 
-def wanted_key(draft: Draft) -> SigningKey | None:
+def wanted_key(builder: PlanBuilder) -> SigningKey | None:
     """The key that the variables name, else DKMS's own. None where the kernel takes unsigned modules."""
-    wish, present, system = draft.settings.host_driver, draft.node.driver.dkms_key, draft.node.system
-    if bool(wish.signing_key) != bool(wish.signing_certificate):
+    desired, present, system = builder.settings.host_driver, builder.node.driver.dkms_key, builder.node.system
+    if bool(desired.signing_key) != bool(desired.signing_certificate):
         raise node_codes.SETTING_INVALID.refusal(
-            "Only one of host_driver_signing_key and host_driver_signing_certificate is set.", "Give both."
+            "Only one of host_driver_signing_key and host_driver_signing_certificate is set.",
+            "Set both variables, or neither.",
         )
-    if present is None or not (wish.signing_key and wish.signing_certificate):
+    if present is None or not (desired.signing_key and desired.signing_certificate):
         return present
-    if (wish.signing_key, wish.signing_certificate, ENROLLED) == (present.key, present.certificate, present.state):
+    if (desired.signing_key, desired.signing_certificate, ENROLLED) == (
+        present.key,
+        present.certificate,
+        present.state,
+    ):
         return present
-    given = draft.inquiry.signing_key(wish.signing_key, wish.signing_certificate)
-    if given != present and (system.os_id, system.os_version) == ("ubuntu", "22.04") and wish.source != "nvidia":
+    given = builder.client.signing_key(desired.signing_key, desired.signing_certificate)
+    if given != present and (system.os_id, system.os_version) == ("ubuntu", "22.04") and desired.source != "nvidia":
         raise codes.SIGNING_KEY_INVALID.refusal(
             "The DKMS of Ubuntu 22.04 cannot be given another key.",
             f"Copy the pair to {present.key} and {present.certificate}, and unset the variables.",
@@ -38,17 +43,17 @@ def wanted_key(draft: Draft) -> SigningKey | None:
     return given
 
 
-def key_file(draft: Draft, key: SigningKey | None) -> dict[str, str | None]:
+def key_file(builder: PlanBuilder, key: SigningKey | None) -> dict[str, str | None]:
     """DKMS changes keys only to one that is enrolled."""
-    if key is None or key == draft.node.driver.dkms_key or key.state != ENROLLED:
+    if key is None or key == builder.node.driver.dkms_key or key.state != ENROLLED:
         return {}
     return {KEY_SETTINGS: f'{HEADER}mok_signing_key="{key.key}"\nmok_certificate="{key.certificate}"\n'}
 
 
-def require_signed(draft: Draft, key: SigningKey | None, packages: Collection[str]) -> None:
+def require_signed(builder: PlanBuilder, key: SigningKey | None, packages: Collection[str]) -> None:
     """For a driver that is still to be chosen, so that the distribution's signed modules may serve instead."""
     if _lacks_key(key, packages):
-        require_enrolled(key, packages, packaging_of(draft.node).signed_modules(draft))
+        require_enrolled(key, packages, packaging_of(builder.node).signed_modules(builder))
 
 
 def require_enrolled(key: SigningKey | None, packages: Collection[str], without_key: str = "") -> None:

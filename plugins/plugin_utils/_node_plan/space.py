@@ -8,13 +8,13 @@ from collections.abc import Sequence
 from ...module_utils._common.codes import packages as codes
 from ...module_utils._common.findings import Finding
 from ...module_utils._node.space import BOOT, CACHE, USR
-from .builder import Draft, Step
+from .builder import PlanBuilder, Step
 
 # For the package manager's own files. dnf and zypper check the rest before they change anything.
 _MARGIN_KIB = 32 * 1024
 
 
-def shortages(draft: Draft, steps: Sequence[Step]) -> list[Finding]:
+def shortages(builder: PlanBuilder, steps: Sequence[Step]) -> list[Finding]:
     installs = [step for step in steps if step.name == "install"]
     needs = Counter[str]()
     if installs:
@@ -22,8 +22,8 @@ def shortages(draft: Draft, steps: Sequence[Step]) -> list[Finding]:
         needs[USR] = _MARGIN_KIB + sum(step.details["installed_kib"] for step in installs)
     # The new image is written beside the old one. The driver's packages rebuild it too.
     if any(step.name == "initramfs" or (step.role, step.name) == ("host_driver", "install") for step in steps):
-        needs[BOOT] = draft.node.boot.initramfs_kib
-    space, findings = draft.node.space, []
+        needs[BOOT] = builder.node.boot.initramfs_kib
+    space, findings = builder.node.space, []
     by_mount: dict[str, list[str]] = {}
     for directory in (each for each in needs if each in space):
         by_mount.setdefault(space[directory].mount, []).append(directory)

@@ -15,7 +15,7 @@ from ...module_utils._node.cdi_hooks import forwarding_script, is_operators_hook
 from ...module_utils._node.facts import Node
 from ...module_utils._packages.installed import TOOLKIT_PACKAGES, is_driver_package
 from .._settings.advisories import TOOLKIT, Exposure
-from .builder import Draft, Step
+from .builder import PlanBuilder, Step
 from .cdi import mig_deferral, missing_hook
 from .driver_guard import HEADER
 from .driver_guard import ROLE as DRIVER_ROLE
@@ -57,76 +57,80 @@ WantedBy=multi-user.target
 """
 
 
-def plan_toolkit(draft: Draft) -> None:
-    node = draft.node
-    if draft.driver_owner != "host" or node.toolkit.operator_running:
-        who = "operator" if node.toolkit.operator_running else draft.driver_owner
-        draft.findings.append(codes.TOOLKIT_LEFT_ALONE.finding(f"The toolkit is left to the {who}.", "Nothing to do."))
+def plan_toolkit(builder: PlanBuilder) -> None:
+    node = builder.node
+    if builder.driver_owner != "host" or node.toolkit.operator_running:
+        who = "operator" if node.toolkit.operator_running else builder.driver_owner
+        builder.findings.append(
+            codes.TOOLKIT_LEFT_ALONE.finding(f"The toolkit is left to the {who}.", "Nothing to do.")
+        )
         return
     if node.driver.cloud_image:
         message = f"The toolkit and the runtime are left to the node image of {node.driver.cloud_image}."
-        draft.findings.append(codes.TOOLKIT_LEFT_ALONE.finding(message, "Nothing to do."))
+        builder.findings.append(codes.TOOLKIT_LEFT_ALONE.finding(message, "Nothing to do."))
         return
     # Until persistence mode has shown whether a silent driver is only slow, nothing else changes.
-    on_trial = draft.verdict.health == health.UNRESPONSIVE and draft.has_step(DRIVER_ROLE, "persistence")
-    if on_trial or finish_interrupted(draft, ROLE):
+    on_trial = builder.verdict.health == health.UNRESPONSIVE and builder.has_step(DRIVER_ROLE, "persistence")
+    if on_trial or finish_interrupted(builder, ROLE):
         return
     from_packages = any(package.name in TOOLKIT_PACKAGES for package in node.installed)
     ours = from_packages and is_supported(node) and node.driver.owner != owner.VENDOR
     if ours or not node.toolkit.packaged_runtime_present:
-        _plan_packages(draft)
+        _plan_packages(builder)
     else:
         message = "The toolkit's files came with the image or from another installer, and stay as they are."
-        draft.findings.append(codes.TOOLKIT_LEFT_ALONE.finding(message, "Nothing to do."))
+        builder.findings.append(codes.TOOLKIT_LEFT_ALONE.finding(message, "Nothing to do."))
     # Programs that it names may be about to come.
-    if not draft.has_step(ROLE, "install") and (fault := config_fault(draft)):
+    if not builder.has_step(ROLE, "install") and (fault := config_fault(builder)):
         raise Refusal(fault)
-    _plan_cdi(draft)
-    plan_runtime(draft)
+    _plan_cdi(builder)
+    plan_runtime(builder)
 
 
-def _plan_packages(draft: Draft) -> None:
-    wish = draft.settings.container_toolkit
-    installed = {package.name: package for package in draft.node.installed if package.name in TOOLKIT_PACKAGES}
+def _plan_packages(builder: PlanBuilder) -> None:
+    desired = builder.settings.container_toolkit
+    installed = {package.name: package for package in builder.node.installed if package.name in TOOLKIT_PACKAGES}
     versions = {name: package.version for name, package in installed.items()}
     changing: list[str] = []
-    if not _is_settled(draft, versions):
-        packaging_of(draft.node)
-        changing = _plan_install(draft, versions)
-    elif exposure := _exposure(draft, versions[TOOLKIT_PACKAGES[0]]):
-        changing = _plan_fix(draft, exposure, versions)
-    if wish.hold:
+    if not _is_settled(builder, versions):
+        packaging_of(builder.node)
+        changing = _plan_install(builder, versions)
+    elif exposure := _exposure(builder, versions[TOOLKIT_PACKAGES[0]]):
+        changing = _plan_fix(builder, exposure, versions)
+    if desired.hold:
         add_hold(
-            draft,
+            builder,
             ROLE,
             [installed[name].qualified_name if name in installed else name for name in TOOLKIT_PACKAGES],
             changing,
         )
 
 
-def sources_of(draft: Draft) -> dict[str, Any]:
-    wish = draft.settings.container_toolkit
-    sources = {"toolkit_url": wish.repository_url, "toolkit_key_url": wish.repository_key_url}
-    return sources if wish.manage_repository else {}
+def sources_of(builder: PlanBuilder) -> dict[str, Any]:
+    desired = builder.settings.container_toolkit
+    sources = {"toolkit_url": desired.repository_url, "toolkit_key_url": desired.repository_key_url}
+    return sources if desired.manage_repository else {}
 
 
-def fitting_versions(draft: Draft) -> list[str]:
+def fitting_versions(builder: PlanBuilder) -> list[str]:
     """Newest first."""
-    wish, sources = draft.settings.container_toolkit, sources_of(draft)
-    listing = draft.inquiry.packages(versions_of=TOOLKIT_PACKAGES, **sources)
+    desired, sources = builder.settings.container_toolkit, sources_of(builder)
+    listing = builder.client.packages(versions_of=TOOLKIT_PACKAGES, **sources)
     offered = listing.versions
     main = TOOLKIT_PACKAGES[0]
     common = [version for version in offered[main] if all(version in offered[name] for name in TOOLKIT_PACKAGES)]
     # A release candidate is taken only by name.
     fitting = [
-        version for version in common if _is_version(version, wish.version) and (wish.version or "~" not in version)
+        version
+        for version in common
+        if _is_version(version, desired.version) and (desired.version or "~" not in version)
     ]
     if not fitting:
         barred = sorted(
             {each for name, known in listing.priorities.items() for each in known if each not in offered[name]}
         )
         pins = f". Pins in /etc/apt/preferences.d may rule out {', '.join(barred)}" if barred else ""
-        raise _unavailable(f"The sources offer all four at: {', '.join(common) or 'no version'}{pins}", wish.version)
+        raise _unavailable(f"The sources offer all four at: {', '.join(common) or 'no version'}{pins}", desired.version)
 
     def priority(version: str) -> int:
         highest = max(listing.priorities.get(name, {}).get(version, 0) for name in TOOLKIT_PACKAGES)
@@ -136,68 +140,70 @@ def fitting_versions(draft: Draft) -> list[str]:
     return [version for version in fitting if priority(version) == max(map(priority, fitting))]
 
 
-def _exposure(draft: Draft, version: str) -> Exposure | None:
-    is_installed = version == draft.node.toolkit_version
-    return draft.settings.gpufleet.advisories.exposure(TOOLKIT, version, draft.node.backports if is_installed else ())
+def _exposure(builder: PlanBuilder, version: str) -> Exposure | None:
+    is_installed = version == builder.node.toolkit_version
+    return builder.settings.gpufleet.advisories.exposure(
+        TOOLKIT, version, builder.node.backports if is_installed else ()
+    )
 
 
-def _plan_fix(draft: Draft, exposure: Exposure, installed: dict[str, str]) -> list[str]:
+def _plan_fix(builder: PlanBuilder, exposure: Exposure, installed: dict[str, str]) -> list[str]:
     """A toolkit that works is no reason to fail the node if its fix cannot be had. The audit does that."""
-    wish = draft.settings.container_toolkit
-    if wish.version:
-        _warn(draft, exposure, _UNPIN)
+    desired = builder.settings.container_toolkit
+    if desired.version:
+        _warn(builder, exposure, _UNPIN)
         return []
-    if not wish.hold and any(each.held for each in draft.node.installed if each.name in TOOLKIT_PACKAGES):
-        _warn(draft, exposure, "Lift your hold on its packages.")
+    if not desired.hold and any(each.held for each in builder.node.installed if each.name in TOOLKIT_PACKAGES):
+        _warn(builder, exposure, "Lift your hold on its packages.")
         return []
     try:
-        return _plan_install(draft, installed)
+        return _plan_install(builder, installed)
     except Refusal as refusal:
-        _warn(draft, exposure, f"{refusal.findings[0].message} {refusal.findings[0].remedy}")
+        _warn(builder, exposure, f"{refusal.findings[0].message} {refusal.findings[0].remedy}")
         return []
 
 
-def _warn(draft: Draft, exposure: Exposure, remedy: str) -> None:
-    draft.findings.append(replace(exposure.finding(remedy), severity="warning"))
+def _warn(builder: PlanBuilder, exposure: Exposure, remedy: str) -> None:
+    builder.findings.append(replace(exposure.finding(remedy), severity="warning"))
 
 
-def _choose_version(draft: Draft, installed: dict[str, str]) -> str:
+def _choose_version(builder: PlanBuilder, installed: dict[str, str]) -> str:
     """Stragglers join the version that the node runs, and a vulnerable one goes no further than to its fix."""
-    running, fitting = installed.get(TOOLKIT_PACKAGES[0]), fitting_versions(draft)
-    fixed = [version for version in fitting if not _exposure(draft, version)]
-    if running and _exposure(draft, running) and fixed:
+    running, fitting = installed.get(TOOLKIT_PACKAGES[0]), fitting_versions(builder)
+    fixed = [version for version in fitting if not _exposure(builder, version)]
+    if running and _exposure(builder, running) and fixed:
         return fixed[-1]
-    version = running if running and (running in fitting or _is_settled(draft, installed)) else fitting[0]
-    if exposure := _exposure(draft, version):
+    version = running if running and (running in fitting or _is_settled(builder, installed)) else fitting[0]
+    if exposure := _exposure(builder, version):
         _warn(
-            draft,
+            builder,
             exposure,
             _UNPIN
-            if draft.settings.container_toolkit.version
+            if builder.settings.container_toolkit.version
             else "Add it to your mirror, or lift the pin that bars it.",
         )
     return version
 
 
-def _is_settled(draft: Draft, installed: dict[str, str]) -> bool:
+def _is_settled(builder: PlanBuilder, installed: dict[str, str]) -> bool:
     versions = set(installed.values())
     in_step = len(installed) == len(TOOLKIT_PACKAGES) and len(versions) == 1
-    return in_step and _is_version(versions.pop(), draft.settings.container_toolkit.version)
+    return in_step and _is_version(versions.pop(), builder.settings.container_toolkit.version)
 
 
-def _plan_install(draft: Draft, installed: dict[str, str]) -> list[str]:
-    sources, version = sources_of(draft), _choose_version(draft, installed)
+def _plan_install(builder: PlanBuilder, installed: dict[str, str]) -> list[str]:
+    sources, version = sources_of(builder), _choose_version(builder, installed)
     changing = [name for name in TOOLKIT_PACKAGES if installed.get(name) != version]
     if not changing:
         return []
     packages = [f"{name}={version}" for name in changing]
-    simulation = draft.inquiry.packages(transactions=[["install", *packages]], **sources).simulations[0]
+    simulation = builder.client.packages(transactions=[["install", *packages]], **sources).simulations[0]
     touched = [change.name for change in simulation.changes if is_driver_package(change.name)]
     if harm := collateral(simulation) or (
         touched and f"{simulation.manager} would change the driver's {', '.join(touched)}"
     ):
         raise _unavailable(harm, version)
-    add_install(draft, ROLE, packages, sources, simulation)
+    add_install(builder, ROLE, packages, sources, simulation)
     return changing
 
 
@@ -212,26 +218,26 @@ def _unavailable(reason: str, version: str | None) -> Refusal:
     )
 
 
-def _plan_cdi(draft: Draft) -> None:
-    node, specs = draft.node, draft.node.toolkit.cdi_specs
+def _plan_cdi(builder: PlanBuilder) -> None:
+    node, specs = builder.node, builder.node.toolkit.cdi_specs
     if node.files.get(paths.CDI_UNIT_LINK) != CDI_UNIT:
         details = {"path": paths.CDI_UNIT, "link": paths.CDI_UNIT_LINK, "content": CDI_UNIT}
-        draft.steps.append(Step(ROLE, "cdi_unit", "Have every boot write the CDI spec", details))
+        builder.steps.append(Step(ROLE, "cdi_unit", "Have every boot write the CDI spec", details))
     stale = node.outdated_cdi_specs if specs else {VOLATILE_SPEC: "is missing"}
-    if draft.has_step(ROLE, "install"):
+    if builder.has_step(ROLE, "install"):
         stale = {**{spec.path: "is from another toolkit" for spec in specs}, **stale}
     elif fault := missing_hook(node):
         raise Refusal(fault)
     if stale and (deferral := mig_deferral(node)):
-        draft.findings.append(deferral)
-    elif stale and draft.driver_will_work:
+        builder.findings.append(deferral)
+    elif stale and builder.driver_will_work:
         which = " and ".join(f"{path} (it {why})" for path, why in stale.items())
-        draft.steps.append(Step(ROLE, "cdi", f"Generate the CDI spec {which}", list(stale)))
+        builder.steps.append(Step(ROLE, "cdi", f"Generate the CDI spec {which}", list(stale)))
     if hooks := sorted(set(filter(is_operators_hook, node.cdi_hooks.missing.values()))):
         summary = f"Write {' and '.join(hooks)}, which the operator's device plugin names as its CDI hook"
         hook = {"paths": hooks, "directories": list(map(posixpath.dirname, hooks)), "content": forwarding_script()}
-        draft.steps.append(Step(ROLE, "cdi_hook", summary, hook))
-    draft.findings += duplicate_specs(node)
+        builder.steps.append(Step(ROLE, "cdi_hook", summary, hook))
+    builder.findings += duplicate_specs(node)
 
 
 def duplicate_specs(node: Node) -> list[Finding]:

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from ...module_utils._common.codes import toolkit as codes
 from ...module_utils._common.findings import Finding
-from .builder import Draft
+from .builder import PlanBuilder
 
 
-def config_fault(draft: Draft) -> Finding | None:
+def config_fault(builder: PlanBuilder) -> Finding | None:
     """Rootless Podman needs settings that stop pods, and the operator's driver comes and goes with its pod."""
-    faults = draft.node.toolkit.config_faults
-    if not (faults and draft.node.kubelet.cluster_member and draft.driver_owner == "host"):
+    faults = builder.node.toolkit.config_faults
+    if not (faults and builder.node.kubelet.cluster_member and builder.driver_owner == "host"):
         return None
     return codes.TOOLKIT_CONFIG_INVALID.finding(
         f"GPU pods cannot work with the toolkit's config. {'. '.join(faults)}.",

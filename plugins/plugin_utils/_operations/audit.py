@@ -17,10 +17,10 @@ from .._audit.host import Examined, examine
 from .._audit.surroundings import Surroundings
 from .._clients.cluster import ClusterClient
 from .._clients.kubectl_host import connect, retrying
-from .._clients.node import ModuleCrashed, ModuleInquiry, Result
+from .._clients.node import ModuleClient, ModuleCrashed, Result
 from .._clients.task import Task, TaskError, refusing_lost_host
 from .._handoff.member import describe_member
-from .._node_plan.builder import Draft
+from .._node_plan.builder import PlanBuilder
 from .._node_plan.node import require_root
 from .._reports.audit_files import is_merged_from, overwritten, read_reports, write_refusal, write_report
 from .._reports.audit_json import build_report, failures, refused_report, with_finding
@@ -62,13 +62,13 @@ def observe(context: Context) -> None:
 
 def _examine(task: Task) -> Examined:
     variables = task.variables(ALL_VARIABLES)
-    settings, (stack, wish, _) = read_settings(variables), read_handoff_settings(variables)
+    settings, (stack, desired, _) = read_settings(variables), read_handoff_settings(variables)
     read_audit_settings(variables).selection()  # A typing error is refused before any host is asked.
-    inquiry = ModuleInquiry(task.look, task.shell)
-    draft = Draft(inquiry.node(settings.host_driver.probe_timeout, details=True), settings, inquiry)
-    if draft.node.pci.cards:
-        require_root(draft)
-    return examine(draft, describe_member(draft, stack, wish), stack.taints)
+    client = ModuleClient(task.look, task.shell)
+    builder = PlanBuilder(client.node(settings.host_driver.probe_timeout, details=True), settings, client)
+    if builder.node.pci.cards:
+        require_root(builder)
+    return examine(builder, describe_member(builder, stack, desired), stack.taints)
 
 
 def _report(playbook: str, context: Context) -> Result:
@@ -77,20 +77,20 @@ def _report(playbook: str, context: Context) -> Result:
     try:
         # No more than these, since this task has the first host's variables and one host's mistake is only its row.
         variables = task.variables((*OWN_VARIABLES, *_CONNECTION))
-        wish = read_audit_settings(variables)
+        desired = read_audit_settings(variables)
         if playbook == "audit_merge":
-            report = _merge(task, wish)
+            report = _merge(task, desired)
         else:
-            report = _judge(context, wish, read_settings(variables).gpufleet)
+            report = _judge(context, desired, read_settings(variables).gpufleet)
     except Refusal as refusal:
         return _refused(task, playbook, refusal)
     try:
-        written = [f"The report is {write_report(report, wish.report_dir)}"] if wish.report_dir else []
+        written = [f"The report is {write_report(report, desired.report_dir)}"] if desired.report_dir else []
     except Refusal as refusal:
         report, written = with_finding(report, refusal.findings[0]), []
     task.say("\n".join(terminal_lines(report) + written))
     return {
-        "failures": failures(report, wish.fail_on, task.vars["inventory_hostname"]),
+        "failures": failures(report, desired.fail_on, task.vars["inventory_hostname"]),
         "ansible_stats": as_stats(playbook, task.vars, report),
     }
 
@@ -111,19 +111,19 @@ def _replace_last_report(task: Task, report: dict[str, Any]) -> list[str]:
     """The variables are read by themselves, since the one that was refused may be another."""
     names = ("audit_report_dir", "audit_merge_files") if report["merged"] else ("audit_report_dir",)
     try:
-        wish = read_audit_settings(task.variables(names))
-        if not wish.report_dir or is_merged_from(wish.merge_files, wish.report_dir):
+        desired = read_audit_settings(task.variables(names))
+        if not desired.report_dir or is_merged_from(desired.merge_files, desired.report_dir):
             return []
-        return [f"The report is {write_refusal(report, wish.report_dir)}"]
+        return [f"The report is {write_refusal(report, desired.report_dir)}"]
     except Refusal as refusal:
         return [f"No report was written, so any in audit_report_dir is an earlier run's: {refusal}"]
 
 
-def _judge(context: Context, wish: AuditSettings, fleet: FleetSettings) -> dict[str, Any]:
-    task, query = context.task, wish.selection()
+def _judge(context: Context, desired: AuditSettings, fleet: FleetSettings) -> dict[str, Any]:
+    task, query = context.task, desired.selection()
     hosts = {host: _state(context, host) for host in task.vars["ansible_play_hosts_all"]}
     has_members = any(isinstance(state, Examined) and state.member.in_cluster for state in hosts.values())
-    reads_cluster = has_members if wish.cluster is None else wish.cluster
+    reads_cluster = has_members if desired.cluster is None else desired.cluster
     send = retrying(connect(task, fleet, check_mode=True), context.files, _OUTAGE_SECONDS, task.say)
     cluster = _read(ClusterClient(send, fleet.ignored_daemonsets), fleet.advisories) if reads_cluster else None
     inventory = Inventory(
@@ -139,11 +139,11 @@ def _address_of(task: Task, host: str) -> str:
         return host
 
 
-def _merge(task: Task, wish: AuditSettings) -> dict[str, Any]:
-    query = wish.selection()
-    reports = read_reports(*wish.merge_files) if wish.merge_files else _artifacts(task)
-    output = overwritten(reports, wish.merge_files, wish.report_dir) if wish.merge_files else None
-    return merge_reports(reports, query, wish.merge_count, output)
+def _merge(task: Task, desired: AuditSettings) -> dict[str, Any]:
+    query = desired.selection()
+    reports = read_reports(*desired.merge_files) if desired.merge_files else _artifacts(task)
+    output = overwritten(reports, desired.merge_files, desired.report_dir) if desired.merge_files else None
+    return merge_reports(reports, query, desired.merge_count, output)
 
 
 def _now() -> str:

@@ -22,12 +22,12 @@ from .._handoff.decide import for_host
 from .._handoff.isolation import old_plugin
 from .._handoff.labels import WORKLOAD
 from .._handoff.member import Member
-from .._handoff.node_plan import Turn
+from .._handoff.node_plan import NodeWork
 from .._handoff.plan import Delivery, Plan, Request, plan_handoff
 from .._handoff.roll_plan import as_warnings
 from .._handoff.roll_watch import UPTAKE_SECONDS, Progress, not_taken_up
 from .._handoff.waiting import Waiter, unadopted, without_manager
-from .._node_plan.builder import Draft
+from .._node_plan.builder import PlanBuilder
 from .._node_plan.downtime import Downtime, downtime_of
 from .._node_plan.toolkit_switches import set_switch
 from .._reports.outcome import Outcome, RunFindings, skipped
@@ -59,15 +59,15 @@ class Handoff(Maintenance):
         self.on_node = {**self.on_node, "close_toolkit": _close_if_planned}
         self.in_cluster = {**self.in_cluster, "change": _change_node}
 
-    def look(self, context: Context) -> Draft:
+    def look(self, context: Context) -> PlanBuilder:
         return look(context)
 
-    def downtime(self, context: Context, draft: Draft) -> Downtime:
-        return downtime_of(draft, [], drains=_turn(context).drain)
+    def downtime(self, context: Context, builder: PlanBuilder) -> Downtime:
+        return downtime_of(builder, [], drains=_node_work(context).drain)
 
     def route(self, context: Context, entry: Entry) -> Route:
         route = super().route(context, entry)
-        if WORKLOAD in _turn(context).change["labels"]:
+        if WORKLOAD in _node_work(context).change["labels"]:
             # The node is meant to become another, and the change waits until it is.
             with context.files.update(Maintained, context.host) as state:
                 state.was_healthy = False
@@ -76,21 +76,23 @@ class Handoff(Maintenance):
     def checkpoint(self, context: Context, node: str, step: str) -> Checkpoint:
         """A drain passes DaemonSets by, and their pods would keep the old plugin's answer."""
         wanted, users = super().checkpoint(context, node, step), _observed(context).member.variable_users
-        return replace(wanted, restart_pods=users.allocated) if step == "verify" and _turn(context).closes else wanted
+        return (
+            replace(wanted, restart_pods=users.allocated) if step == "verify" and _node_work(context).closes else wanted
+        )
 
     def summary(self, context: Context, step: str) -> str:
         return "change the toolkit's config" if step == "close_toolkit" else super().summary(context, step)
 
     def finished(self, context: Context) -> str:
-        return "drained, handed over" if _turn(context).drain else "handed over"
+        return "drained, handed over" if _node_work(context).drain else "handed over"
 
     def settle(self, context: Context) -> Result:
         _update_member(context, replace(_observed(context).member, left_out_of_service=False))
         return super().settle(context)
 
 
-def _turn(context: Context) -> Turn:
-    return context.files.read(Turn, context.host)
+def _node_work(context: Context) -> NodeWork:
+    return context.files.read(NodeWork, context.host)
 
 
 def _observed(context: Context) -> Observed:
@@ -103,18 +105,18 @@ def _update_member(context: Context, member: Member) -> None:
 
 
 def _change_node(context: Context) -> Result:
-    turn, cluster = _turn(context), context.acting
-    if turn.mig is not None:
+    work, cluster = _node_work(context), context.acting
+    if work.mig is not None:
         # The state names no layout, so an old "success" would pass for the new one's.
-        cluster.patch_nodes({turn.node: NodePatch({partitions.STATE: None})})
-    if turn.restart:
-        cluster.pass_checkpoint(Checkpoint(turn.node, restart_pods=turn.restart))
-    cluster.patch_nodes({turn.node: NodePatch(**turn.change)})
-    _patient(context, turn.node).for_turn(turn)
+        cluster.patch_nodes({work.node: NodePatch({partitions.STATE: None})})
+    if work.restart:
+        cluster.pass_checkpoint(Checkpoint(work.node, restart_pods=work.restart))
+    cluster.patch_nodes({work.node: NodePatch(**work.change)})
+    _waiter(context, work.node).for_work(work)
     return {"changed": True}
 
 
-def _patient(context: Context, node: str | None = None) -> Waiter:
+def _waiter(context: Context, node: str | None = None) -> Waiter:
     """The operator's other pods wait for its driver, which may take as long as `verify` allows."""
     cluster = context.looking.around(node) if node else context.looking
     return Waiter(cluster, context.task.say, context.handoff[2].verify_timeout)
@@ -139,7 +141,7 @@ def close_toolkit(context: Context) -> Result:
 
 
 def _close_if_planned(context: Context) -> Result:
-    return close_toolkit(context) if _turn(context).closes else {}
+    return close_toolkit(context) if _node_work(context).closes else {}
 
 
 def _plan(context: Context) -> tuple[Plan, Delivery | None]:
@@ -189,14 +191,14 @@ def _line_up(context: Context, found: Plan) -> Checked:
     files.write(RunFindings([each for each in found.findings if each.severity != "info"]))
     for finding in found.findings:
         context.task.warn(finding)
-    for host, turn in found.turns.items():
+    for host, work in found.node_work.items():
         observed = files.read(Observed, host)
         if not observed.selected:
             files.write(Outcome("nothing to do: not selected"), host)
         elif not (files.find(Outcome, host) or Outcome()).error:
-            files.write(turn, host)
+            files.write(work, host)
             downtimes[host] = replace(
-                observed.downtime, drains=turn.drain, unfinished=observed.member.left_out_of_service
+                observed.downtime, drains=work.drain, unfinished=observed.member.left_out_of_service
             )
     if downtimes:
         check_hooks(context)
@@ -260,7 +262,7 @@ def follow(context: Context) -> Result:
     for finding in as_warnings(late):
         context.task.warn(finding)
     retried = context.acting.patch_nodes(_patches(watch.retries))
-    for finding in as_warnings(Progress(watch).follow(_patient(context).until_none)):
+    for finding in as_warnings(Progress(watch).follow(_waiter(context).until_none)):
         context.task.warn(finding)
     return {"changed": retried}
 
@@ -282,10 +284,10 @@ def plan_round(context: Context) -> Result:
         )
     checked = _line_up(context, found)
     changed = context.acting.patch_nodes(_patches(found.changes))
-    turns = [found.turns[entry.host] for entry in checked.lineup.entries]
+    node_work = [found.node_work[entry.host] for entry in checked.lineup.entries]
     # A drain may evict the operator itself, so the DaemonSets must be there before it.
-    if repartitioned := [turn.node for turn in turns if turn.mig is not None]:
-        _patient(context).for_nodes(repartitioned, without_manager)
+    if repartitioned := [work.node for work in node_work if work.mig is not None]:
+        _waiter(context).for_nodes(repartitioned, without_manager)
     with context.files.update(Rounds) as rounds:
         waiting = queue_up(context, "handoff", checked.lineup, goes_on=rounds.done > 0)
         rounds.done, rounds.retires_settings = rounds.done + 1, rounds.retires_settings or found.retires_settings
@@ -295,7 +297,7 @@ def plan_round(context: Context) -> Result:
         "closing": found.closing,
         "batches": batches(waiting, context.task.vars["ansible_play_batch"]),
         "is_second": rounds.done == 2,
-        "has_sequel": rounds.done == 1 and any(not turn.drain for turn in turns),
+        "has_sequel": rounds.done == 1 and any(not work.drain for work in node_work),
         "retires_settings": rounds.retires_settings,
     }
 

@@ -24,7 +24,7 @@ from .._clients.shell.changes import operation, perform
 from .._handoff.member import OPERATOR, Member, describe_member, place
 from .._handoff.proof import first_fault, pending_faults
 from .._handoff.waiting import Waiter, without_validator
-from .._node_plan.builder import Draft
+from .._node_plan.builder import PlanBuilder
 from .._node_plan.downtime import Downtime
 from .._rollout.context import Context, Step
 from .._rollout.lineup import blockers_of
@@ -75,10 +75,10 @@ class Maintenance:
         }
         self.in_cluster: Mapping[str, Step] = {"verify": _wait_for_stack, "check": _check_health}
 
-    def look(self, context: Context) -> Draft:
+    def look(self, context: Context) -> PlanBuilder:
         raise NotImplementedError
 
-    def downtime(self, context: Context, draft: Draft) -> Downtime | None:
+    def downtime(self, context: Context, builder: PlanBuilder) -> Downtime | None:
         """From the node as it is now."""
         raise NotImplementedError
 
@@ -90,8 +90,8 @@ class Maintenance:
 
     def observe(self, context: Context, *, undoing: bool) -> None:
         if not undoing:
-            draft = self.look(context)
-            context.files.write(Maintained(self.downtime(context, draft), _member(draft)), context.host)
+            builder = self.look(context)
+            context.files.write(Maintained(self.downtime(context, builder), _member(builder)), context.host)
 
     def route(self, context: Context, entry: Entry) -> Route:
         with context.files.update(Maintained, context.host) as state:
@@ -171,23 +171,23 @@ def _downtime(context: Context) -> Downtime:
     return downtime
 
 
-def _member(draft: Draft) -> Member:
+def _member(builder: PlanBuilder) -> Member:
     """With handoff's defaults: a node that differs from its variables still serves pods."""
-    return describe_member(draft, StackSettings(), NodeSettings())
+    return describe_member(builder, StackSettings(), NodeSettings())
 
 
 def _check_node(context: Context, node: str, state: Maintained) -> list[str]:
     """Notes what must come back, and returns the pods for which the node is skipped."""
     downtime = _downtime(context)
-    outlook = context.looking.outlooks({node: downtime.rules}, Needs(is_rechecked=True, tainted=False))[node]
-    if downtime.drains and outlook.awaited and downtime.may_skip:
-        return outlook.awaited
-    data = [data_finding({node: outlook.with_data})] if outlook.with_data else []
-    if downtime.drains and (blockers := blockers_of(downtime, outlook) + data):
+    drain_check = context.looking.drain_checks({node: downtime.rules}, Needs(is_rechecked=True, tainted=False))[node]
+    if downtime.drains and drain_check.awaited and downtime.may_skip:
+        return drain_check.awaited
+    data = [data_finding({node: drain_check.with_data})] if drain_check.with_data else []
+    if downtime.drains and (blockers := blockers_of(downtime, drain_check) + data):
         raise Refusal(*blockers)
-    for warning in outlook.warnings if downtime.drains else ():
+    for warning in drain_check.warnings if downtime.drains else ():
         context.task.warn(warning, context.host)
-    state.daemon_sets = [] if downtime.loses_driver else outlook.daemon_sets + outlook.operands
+    state.daemon_sets = [] if downtime.loses_driver else drain_check.daemon_sets + drain_check.operands
     # A fault that it had before is not this run's. Without another Node, its pods may need those that it evicts.
     is_judged = not (downtime.request or downtime.loses_driver or context.files.read(Queue).is_single_node)
     has_gpus = state.member is not None and state.member.runs_containers

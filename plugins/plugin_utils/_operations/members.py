@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 from ...module_utils._common.findings import Finding
 from ...module_utils._node.facts import as_facts
-from .._clients.node import ModuleInquiry, Result
+from .._clients.node import ModuleClient, Result
 from .._handoff.member import Member, describe_member
-from .._node_plan.builder import Draft
+from .._node_plan.builder import PlanBuilder
 from .._node_plan.downtime import Downtime, downtime_of
 from .._node_plan.driver import refuse_change_of_owner
 from .._node_plan.node import require_root
@@ -27,21 +27,21 @@ class Observed:
     notes: list[Finding]
 
 
-def look(context: Context) -> Draft:
-    inquiry = ModuleInquiry(context.task.look, context.task.shell)
-    return Draft(inquiry.node(context.settings.host_driver.probe_timeout, details=True), context.settings, inquiry)
+def look(context: Context) -> PlanBuilder:
+    client = ModuleClient(context.task.look, context.task.shell)
+    return PlanBuilder(client.node(context.settings.host_driver.probe_timeout, details=True), context.settings, client)
 
 
 def observe(context: Context) -> Result:
-    (stack, wish, _), query = context.handoff, context.options.selection()
+    (stack, desired, _), query = context.handoff, context.options.selection()
     context.files.remove(Observed, context.host)
-    draft = look(context)
-    if draft.node.pci.cards:
-        require_root(draft)
-        (refuse_other_owner if draft.sysext else refuse_change_of_owner)(draft)
-    member = describe_member(draft, stack, wish)
-    selected = query.is_empty or query.selects({**as_facts(draft.node), "name": context.host})
-    context.files.write(Observed(member, selected, downtime_of(draft, [], drains=True), notes(draft)), context.host)
+    builder = look(context)
+    if builder.node.pci.cards:
+        require_root(builder)
+        (refuse_other_owner if builder.sysext else refuse_change_of_owner)(builder)
+    member = describe_member(builder, stack, desired)
+    selected = query.is_empty or query.selects({**as_facts(builder.node), "name": context.host})
+    context.files.write(Observed(member, selected, downtime_of(builder, [], drains=True), notes(builder)), context.host)
     with context.files.update(Outcome, context.host) as outcome:
         outcome.has_gpus = member.has_cards
     return {"has_cards": member.has_cards, "has_lost_gpus": member.lost_gpus is not None}

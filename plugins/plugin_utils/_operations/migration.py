@@ -19,7 +19,7 @@ from .._migration.candidate import Candidate
 from .._migration.checkpoints import checkpoint, summary_of
 from .._migration.host_access import ModuleHost
 from .._migration.host_steps import HostSteps
-from .._migration.node_plan import Journey, direction_after_failure
+from .._migration.node_plan import NodePlan, direction_after_failure
 from .._migration.plan import Planner
 from .._migration.record import MIGRATE, ROLLBACK, UPGRADE, record_of_node
 from .._migration.service import must_serve, service_fault
@@ -54,7 +54,7 @@ class Migration:
         return True
 
     def observe(self, context: Context, *, undoing: bool) -> None:
-        """A lost host matters to the way back only if there is one."""
+        """A lost host matters to a rollback only if there is one."""
         context.files.remove(Candidate, context.host)
         try:
             observe_candidate(context, ROLLBACK if undoing else self._direction)
@@ -75,10 +75,10 @@ class Migration:
         return _route(context, entry, direction) if direction else Route()
 
     def checkpoint(self, context: Context, node: str, step: str) -> Checkpoint:
-        return checkpoint(_journey(context), step, context.settings.node_maintenance)
+        return checkpoint(_node_plan(context), step, context.settings.node_maintenance)
 
     def summary(self, context: Context, step: str) -> str:
-        return summary_of(_journey(context), step)
+        return summary_of(_node_plan(context), step)
 
     def finished(self, context: Context) -> str:
         return _FINISHED[self._direction]
@@ -103,48 +103,48 @@ class _Unread:
     findings: list[Finding]
 
 
-def _journey(context: Context) -> Journey:
-    return context.files.read(Journey, context.host)
+def _node_plan(context: Context) -> NodePlan:
+    return context.files.read(NodePlan, context.host)
 
 
 def _route(context: Context, entry: Entry, direction: str) -> Route:
     host = context.host
     planner = Planner(request_for(context, direction, [host]), context.looking.around(str(entry.node)))
-    planner.plan_journeys(is_rechecked=True)
+    planner.plan_node_plans(is_rechecked=True)
     planner.require_permission()
     if host in planner.plan.refused:
         raise Refusal(*planner.plan.refused[host])
-    if host not in planner.plan.journeys:
-        return Route(skipped_for=planner.plan.skipped_for.get(host, []), reason=planner.plan.passed_over.get(host, ""))
+    if host not in planner.plan.node_plans:
+        return Route(skipped_for=planner.plan.skipped_for.get(host, []), reason=planner.plan.left_out.get(host, ""))
     for warning in planner.drain_warnings(host):
         context.task.warn(warning, host)
-    journey = _with_resources(planner.plan.journeys[host], _journey(context))
-    context.files.write(journey, host)
-    return Route(journey.steps, journey.record.direction, is_undo=journey.is_retreat)
+    node_plan = _with_resources(planner.plan.node_plans[host], _node_plan(context))
+    context.files.write(node_plan, host)
+    return Route(node_plan.steps, node_plan.record.direction, is_undo=node_plan.is_undo)
 
 
-def _with_resources(journey: Journey, planned: Journey) -> Journey:
-    record = journey.record
-    if journey.leaves_service and not record.resources and planned.record.resources:
+def _with_resources(node_plan: NodePlan, planned: NodePlan) -> NodePlan:
+    record = node_plan.record
+    if node_plan.leaves_service and not record.resources and planned.record.resources:
         # The plugin is restarting, as after the fleet's preparation.
         before = replace(record.before, served=planned.record.before.served)
-        return replace(journey, record=replace(record, before=before, resources=planned.record.resources))
-    return journey
+        return replace(node_plan, record=replace(record, before=before, resources=planned.record.resources))
+    return node_plan
 
 
 def _on_host(step: str, context: Context) -> Result:
     host = ModuleHost(context.task, context.settings)
-    HostSteps(_journey(context), host, force=context.settings.node_maintenance.force).run(step)
+    HostSteps(_node_plan(context), host, force=context.settings.node_maintenance.force).run(step)
     return {"changed": True, "waited": host.waited}
 
 
 def _require_operator(context: Context) -> None:
     """The Node has its record by now, so only a handoff that was already under way can turn the driver off."""
-    journey = _journey(context)
-    if journey.record.direction != MIGRATE or journey.is_retreat:
+    node_plan = _node_plan(context)
+    if node_plan.record.direction != MIGRATE or node_plan.is_undo:
         return
     Slots(context.looking, context.task.say, break_lock=context.settings.gpufleet.break_lock).wait_for_release()
-    policy = context.looking.around(journey.node).cluster().policy
+    policy = context.looking.around(node_plan.node).cluster().policy
     if not (policy and policy.driver and policy.toolkit):
         raise OPERAND_SWITCHED_OFF.refusal(
             "The operator's driver or toolkit was turned off again since this run began.", "Run again."
@@ -152,27 +152,27 @@ def _require_operator(context: Context) -> None:
 
 
 def _wait_for_service(context: Context) -> Result:
-    journey = _journey(context)
-    waiter = Waiter(context.looking.around(journey.node), context.say, context.handoff[2].verify_timeout)
-    waiter.for_nodes([journey.node], partial(service_fault, journey))
+    node_plan = _node_plan(context)
+    waiter = Waiter(context.looking.around(node_plan.node), context.say, context.handoff[2].verify_timeout)
+    waiter.for_nodes([node_plan.node], partial(service_fault, node_plan))
     return {"waited": waiter.waited}
 
 
 def _prove(context: Context) -> Result:
     """As playbook verify does."""
-    journey, (stack, _, verify) = _journey(context), context.handoff
-    if not must_serve(journey):
+    node_plan, (stack, _, verify) = _node_plan(context), context.handoff
+    if not must_serve(node_plan):
         return {}
     members, cluster = (
         {context.host: context.files.read(Candidate, context.host).member},
-        context.acting.around(journey.node),
+        context.acting.around(node_plan.node),
     )
     # A node that is restored with its old driver may still have its pods, and must not stay cordoned for that.
-    seconds = 0 if journey.is_retreat else min(verify.verify_timeout, verify.verify_pod_timeout)
+    seconds = 0 if node_plan.is_undo else min(verify.verify_timeout, verify.verify_pod_timeout)
     fault = once_free(
         lambda: prove(members, cluster, stack, verify, run_pods=True).get(context.host), seconds, context.say
     )
-    if fault and journey.is_retreat and is_busy(fault):
+    if fault and node_plan.is_undo and is_busy(fault):
         fault = replace(fault, severity="warning")
     if fault and fault.severity == "error":
         raise Refusal(fault)

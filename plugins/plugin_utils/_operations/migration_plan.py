@@ -23,8 +23,8 @@ from .._migration.candidate import Candidate, describe_candidate, examine
 from .._migration.host_access import ModuleHost
 from .._migration.host_toolkits import prove_one, stalled_plugin
 from .._migration.opt_out_labels import unproven
-from .._migration.patience import once_settled
 from .._migration.plan import Plan, Planner, Request
+from .._migration.settling import once_settled
 from .._node_plan.node import require_root
 from .._reports.outcome import Outcome, skipped
 from .._rollout.admission import slot_for
@@ -47,17 +47,17 @@ class FleetWork:
 
 def observe_candidate(context: Context, direction: str, *, brief: bool = False) -> Candidate | None:
     """None for a host without GPUs."""
-    (stack, wish, _), query = context.handoff, context.options.selection()
+    (stack, desired, _), query = context.handoff, context.options.selection()
     host = ModuleHost(context.task, context.settings)
-    draft = once_settled(partial(host.observe, details=True))
-    if not draft.node.pci.managed_gpus and MIGRATION not in draft.node.files:
+    builder = once_settled(partial(host.observe, details=True))
+    if not builder.node.pci.managed_gpus and MIGRATION not in builder.node.files:
         return None
-    require_root(draft)
-    selected = query.selects({**as_facts(draft.node), "name": context.host})
-    candidate = describe_candidate(draft, describe_member(draft, stack, wish), direction, selected=selected)
+    require_root(builder)
+    selected = query.selects({**as_facts(builder.node), "name": context.host})
+    candidate = describe_candidate(builder, describe_member(builder, stack, desired), direction, selected=selected)
     if candidate.selected and not brief:
         controller = Host().value("/proc/sys/kernel/random/boot_id")
-        candidate = examine(candidate, draft, direction, context.options, host, controller)
+        candidate = examine(candidate, builder, direction, context.options, host, controller)
     context.files.write(candidate, context.host)
     return candidate
 
@@ -103,20 +103,22 @@ def plan(context: Context) -> Result:
     warn_of_forks(context, waiting)
     _note(context, found)
     context.files.write(FleetWork(found.moving, found.needs_hook, found.witnesses))
-    can_start = any(journey.resumed for journey in found.journeys.values()) or not context.options.is_past_deadline()
+    can_start = (
+        any(node_plan.resumed for node_plan in found.node_plans.values()) or not context.options.is_past_deadline()
+    )
     return {
         **({"diff": {"prepared": found.diff}} if found.diff and task.diff else {}),
-        "changed": task.check_mode and bool(found.journeys or found.applies_hook),
+        "changed": task.check_mode and bool(found.node_plans or found.applies_hook),
         "prepares": bool(found.moving or found.applies_hook) and can_start and not task.check_mode,
     }
 
 
 def _note(context: Context, found: Plan) -> None:
     files = context.files
-    for host, journey in found.journeys.items():
-        files.write(journey, host)
+    for host, node_plan in found.node_plans.items():
+        files.write(node_plan, host)
         files.write(Outcome("planned"), host)
-    for host, reason in found.passed_over.items():
+    for host, reason in found.left_out.items():
         files.write(Outcome(f"nothing to do: {reason}"), host)
     for host, pods in found.skipped_for.items():
         files.write(Outcome(skipped(pods), skipped_for=pods), host)
@@ -143,14 +145,14 @@ def prepare(context: Context) -> Result:
         if hook:
             cdi_hook.await_hook(hook, planner.cluster, waiter)
         preparation.deliver(context.acting)
-    changed = changed or bool(preparation.delivers or preparation.fence.labels or preparation.fence.confine)
+    changed = changed or bool(preparation.delivers or preparation.opt_outs.labels or preparation.opt_outs.confine)
     if preparation.pending:
         written = update_files(str(stack.output_dir), preparation.files, check_mode=task.check_mode)
         task.warn(preparation.pending)
         _call_off(context)
         return {"changed": changed or bool(written), **({"diff": written} if task.diff else {})}
     nodes, earlier = [placed.node.name for placed in moving], [each.name for each in planner.cluster.operands]
-    if faults := waiter.until_none(partial(unproven, preparation.fence, nodes, earlier)):
+    if faults := waiter.until_none(partial(unproven, preparation.opt_outs, nodes, earlier)):
         raise Refusal(*faults)
     if stalled := stalled_plugin(work.witnesses, Waiter(context.looking, task.say, _ROLL_SECONDS)):
         task.say(f"Restarting pod {stalled.name}, which the operator has not yet updated")

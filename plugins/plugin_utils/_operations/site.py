@@ -8,7 +8,7 @@ from ...module_utils._cluster.checkpoint import Checkpoint
 from ...module_utils._cluster.losses import skip_finding
 from ...module_utils._common.findings import Refusal
 from .._clients.node import Result, download_packages
-from .._node_plan.builder import Draft
+from .._node_plan.builder import PlanBuilder
 from .._node_plan.downtime import Downtime
 from .._node_plan.node import MAINTENANCE
 from .._reports.outcome import Outcome, last_words, skipped
@@ -37,13 +37,13 @@ class Site(Maintenance):
     def needs_slot(self, context: Context) -> bool:
         return context.settings.node_maintenance.state != "in_service" or _plan(context).progress.roles != [MAINTENANCE]
 
-    def look(self, context: Context) -> Draft:
+    def look(self, context: Context) -> PlanBuilder:
         return site_plan.observe(context.task, self.name, details=True)
 
-    def downtime(self, context: Context, draft: Draft) -> Downtime | None:
+    def downtime(self, context: Context, builder: PlanBuilder) -> Downtime | None:
         last = _plan(context)
-        plan, fresh = site_plan.plan_of(context.task, draft, self.name, last.progress)
-        site_plan.refuse_errors(draft, plan)
+        plan, fresh = site_plan.plan_of(context.task, builder, self.name, last.progress)
+        site_plan.refuse_errors(builder, plan)
         # None of its steps has run yet.
         context.files.write(replace(fresh, progress=last.progress, reboots_now=False), context.host)
         return fresh.downtime

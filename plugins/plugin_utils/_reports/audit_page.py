@@ -17,8 +17,8 @@ _LABELS = {
     "error": "Broken",
     "not_checked": "Not checked",
     "warning": "Warnings",
-    "ok": "Sound",
-    "passed_over": "Passed over",
+    "ok": "Healthy",
+    "passed_over": "Skipped",
 }
 # Colour alone must not carry the meaning.
 _SIGNS = {"error": "✕", "warning": "!", "ok": "✓", "blocked": "…", "unchecked": "·"}

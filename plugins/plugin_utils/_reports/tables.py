@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from ...module_utils._node.facts import Node
-    from .._node_plan.builder import Draft
+    from .._node_plan.builder import PlanBuilder
     from .._node_plan.node import Plan
 
 _NOTHING = "-"
@@ -24,15 +24,15 @@ def describe_cards(node: Node) -> str:
     return ", ".join(f"{count} x {name}" for name, count in cards.items()) or "none"
 
 
-def describe_node(draft: Draft, plan: Plan) -> dict[str, str]:
-    pci, driver = draft.node.pci, draft.node.driver
+def describe_node(builder: PlanBuilder, plan: Plan) -> dict[str, str]:
+    pci, driver = builder.node.pci, builder.node.driver
     module = driver.loaded or driver.on_disk
     pending = [finding.code for finding in plan.findings if finding.severity != "info"]
     pending += [step.name for step in plan.now + plan.later]
     return {
-        "gpus": describe_cards(draft.node),
+        "gpus": describe_cards(builder.node),
         "driver": f"{module.version} {module.flavour}" if module else _NOTHING,
-        "owner": (draft.driver_owner if driver.owner == "none" and draft.driver_owner != "host" else driver.owner)
+        "owner": (builder.driver_owner if driver.owner == "none" and builder.driver_owner != "host" else driver.owner)
         if pci.gpus
         else _NOTHING,
         "pending": ", ".join(dict.fromkeys(pending)) or _NOTHING,

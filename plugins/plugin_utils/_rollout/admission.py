@@ -6,7 +6,7 @@ import math
 import time
 from collections.abc import Sequence
 
-from ...module_utils._cluster.lease import Wish
+from ...module_utils._cluster.lease import SlotRequest
 from ...module_utils._common.codes import cluster as codes
 from ...module_utils._common.findings import Finding
 from ...module_utils._common.wait import growing_pause, polls
@@ -23,14 +23,14 @@ _UNTIMED_WORK = 3600
 _MARGIN = 300
 
 
-def slot_for(context: Context, queue: Queue, entries: Sequence[Entry], step: str) -> Wish:
+def slot_for(context: Context, queue: Queue, entries: Sequence[Entry], step: str) -> SlotRequest:
     """For as long as the step may take."""
     rules = context.settings.node_maintenance
     is_timed = step in ("cordon", "drain", "uncordon", "settle", "done")
     work = rules.drain_timeout + (0 if is_timed else max(_UNTIMED_WORK, rules.reboot_timeout))
     # The slices of an AWX job are the jobs of one workflow job.
     workflow = str(context.task.vars.get("awx_workflow_job_id", ""))
-    return Wish(
+    return SlotRequest(
         job=this_job(),
         names=[each.node for each in entries if each.node],
         seconds=_MARGIN + rules.ready_timeout + work,
@@ -47,7 +47,7 @@ class Admission:
         self._context, self._operation, self._batch = context, operation, batch
         self._slots = Slots(context.acting, context.task.say, break_lock=context.settings.gpufleet.break_lock)
         rules = context.settings.node_maintenance
-        self._patience = max(rules.ready_timeout, rules.wait_timeout)
+        self._longest_wait = max(rules.ready_timeout, rules.wait_timeout)
         self._held_since: float | None = None
 
     def wait(self) -> str | Finding | None:
@@ -81,7 +81,8 @@ class Admission:
             if self._may_wait_for(neighbour):
                 return states.HELD
             return codes.NEIGHBOUR_AT_WORK.finding(
-                f"The node is skipped, because after {self._patience} s {neighbour}.", "Run again when that is done."
+                f"The node is skipped, because after {self._longest_wait} s {neighbour}.",
+                "Run again when that is done.",
             )
         together = [each for each in queue.entries if each.host in self._batch and each.state != states.ENDED]
         answer = self._slots.attempt(slot_for(context, queue, together or [entry], HOOKS[0]))
@@ -90,7 +91,7 @@ class Admission:
             return "a node of another slice failed"
         if answer.quorum and not self._may_wait_for(answer.quorum):
             raise codes.ETCD_QUORUM_AT_RISK.refusal(
-                f"Node {entry.node} is left as it is, because after {self._patience} s {answer.quorum}.",
+                f"Node {entry.node} is left as it is, because after {self._longest_wait} s {answer.quorum}.",
                 "Bring that member back, or delete its Node if it is gone for good, and run again.",
             )
         self._slots.tell(answer)
@@ -99,5 +100,5 @@ class Admission:
     def _may_wait_for(self, cause: str) -> bool:
         if self._held_since is None:
             self._held_since = time.monotonic()
-            self._context.say(f"Waiting up to {self._patience} s, because {cause}")
-        return time.monotonic() - self._held_since < self._patience
+            self._context.say(f"Waiting up to {self._longest_wait} s, because {cause}")
+        return time.monotonic() - self._held_since < self._longest_wait

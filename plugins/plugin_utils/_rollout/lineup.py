@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from ...module_utils._cluster.drain_check import Needs, Outlook
+from ...module_utils._cluster.drain_check import DrainCheck, Needs
 from ...module_utils._cluster.losses import skip_finding
+from ...module_utils._cluster.matching import NodesById, mig_loss, operator_partitions
 from ...module_utils._cluster.nodes import KubeNode
-from ...module_utils._cluster.survey import NodesById, mig_loss, operator_partitions
 from ...module_utils._common.findings import Finding, Refusal
 from .._clients.cluster import ClusterClient
 from .._node_plan.downtime import Downtime
@@ -29,22 +29,22 @@ class Checked:
 def check_downtimes(cluster: ClusterClient, downtimes: Mapping[str, Downtime]) -> Checked:
     """One host's trouble does not stop the others. Data at stake does."""
     checked = Checked()
-    nodes, outlooks = _read(cluster, downtimes, checked)
-    skipped = spare_work(outlooks)
+    nodes, drain_checks = _read(cluster, downtimes, checked)
+    skipped = spare_work(drain_checks)
     for host, downtime in downtimes.items():
         if host in checked.refused:
             continue
         node = nodes.get(host)
-        outlook = outlooks.get(node.name, NO_DRAIN) if node else NO_DRAIN
+        drain_check = drain_checks.get(node.name, NO_DRAIN) if node else NO_DRAIN
         if node and node.name in skipped and downtime.may_skip:
             checked.skipped_for[host] = skipped[node.name]
             checked.lines[host] = [f"Skip Node {node.name}, where pod {', '.join(skipped[node.name])} must finish"]
-        elif blockers := blockers_of(downtime, outlook):
+        elif blockers := blockers_of(downtime, drain_check):
             checked.refused[host] = blockers
         else:
-            checked.lineup.add(host, node, outlook, downtime.limit, resumed=is_resumed(downtime))
-            checked.lines[host] = _lines(downtime, node, outlook, checked.lineup)
-            checked.warnings[host] = outlook.warnings
+            checked.lineup.add(host, node, drain_check, downtime.limit, resumed=is_resumed(downtime))
+            checked.lines[host] = _lines(downtime, node, drain_check, checked.lineup)
+            checked.warnings[host] = drain_check.warnings
     return checked
 
 
@@ -52,16 +52,16 @@ def is_resumed(downtime: Downtime) -> bool:
     return downtime.unfinished or downtime.request == "in_service"
 
 
-def blockers_of(downtime: Downtime, outlook: Outlook) -> list[Finding]:
-    if outlook.awaited and not downtime.may_skip:
-        finding = skip_finding(outlook.awaited)
+def blockers_of(downtime: Downtime, drain_check: DrainCheck) -> list[Finding]:
+    if drain_check.awaited and not downtime.may_skip:
+        finding = skip_finding(drain_check.awaited)
         return [Finding(finding.code, "error", finding.message, finding.remedy)]
-    return outlook.objections
+    return drain_check.blockers
 
 
 def _read(
     cluster: ClusterClient, downtimes: Mapping[str, Downtime], checked: Checked
-) -> tuple[dict[str, KubeNode], dict[str, Outlook]]:
+) -> tuple[dict[str, KubeNode], dict[str, DrainCheck]]:
     members = {host: each for host, each in downtimes.items() if each.in_cluster}
     nodes = {}
     try:
@@ -73,7 +73,7 @@ def _read(
             except Refusal as refusal:
                 checked.refused[host] = list(refusal.findings)
         draining = {node.name: members[host].rules for host, node in nodes.items() if members[host].drains}
-        return nodes, cluster.outlooks(draining, Needs(tainted=False))
+        return nodes, cluster.drain_checks(draining, Needs(tainted=False))
     except Refusal as refusal:
         checked.refused.update({host: list(refusal.findings) for host in members})
         return {}, {}
@@ -86,10 +86,10 @@ def _match(by_id: NodesById, downtime: Downtime) -> KubeNode:
     return node
 
 
-def _lines(downtime: Downtime, node: KubeNode | None, outlook: Outlook, lineup: Lineup) -> list[str]:
+def _lines(downtime: Downtime, node: KubeNode | None, drain_check: DrainCheck, lineup: Lineup) -> list[str]:
     if node is None:
         return downtime.lines
     is_only_member = downtime.request is None and lacks_spare_members(node, lineup.nodes)
-    details = [f"  {line}" for line in drain_lines(outlook, is_only_member=is_only_member)]
+    details = [f"  {line}" for line in drain_lines(drain_check, is_only_member=is_only_member)]
     first = f"Drain Node {node.name}" if downtime.drains else f"With its pods still on Node {node.name}:"
     return [first, *details, *downtime.lines]

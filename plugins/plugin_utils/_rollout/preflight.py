@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from ...module_utils._cluster import losses, marks
-from ...module_utils._cluster.drain_check import Outlook
+from ...module_utils._cluster.drain_check import DrainCheck
 from ...module_utils._cluster.nodes import KubeNode
 from ...module_utils._common.codes.cluster import HOOK_UNFIT
 from ...module_utils._common.codes.node import SETTING_INVALID
@@ -17,7 +17,7 @@ from .._reports.tables import abridge
 from .context import Context
 from .queue import Entry, Queue, in_order, limit_of
 
-NO_DRAIN = Outlook([], [], [])
+NO_DRAIN = DrainCheck([], [], [])
 # The first two end the whole run under host_pinned, and the others would skip the uncordon.
 _UNFIT_ACTIONS = ("pause", "add_host")
 _UNFIT_METAS = ("end_play", "end_host", "end_batch")
@@ -33,28 +33,28 @@ class Lineup:
     nodes: Sequence[KubeNode] = ()
     refuges: list[list[str]] = field(default_factory=list)
 
-    def add(self, host: str, node: KubeNode | None, outlook: Outlook, limit: str, *, resumed: bool) -> None:
-        load = 2 if outlook.waits_for else int(outlook.is_busy)
+    def add(self, host: str, node: KubeNode | None, drain_check: DrainCheck, limit: str, *, resumed: bool) -> None:
+        load = 2 if drain_check.waits_for else int(drain_check.is_busy)
         # A cordoned Node uses up the limit, so an unfinished one that is in service could not pass it.
         load = int(node is not None and not node.cordoned) if resumed else load
         self.entries.append(
             Entry(host, node.name if node else None, resumed, load, node is not None and node.runs_etcd)
         )
         self.limits.append(limit)
-        self.refuges += outlook.refuges
+        self.refuges += drain_check.refuges
 
 
-def spare_work(outlooks: Mapping[str, Outlook]) -> dict[str, list[str]]:
+def spare_work(drain_checks: Mapping[str, DrainCheck]) -> dict[str, list[str]]:
     """By Node, the pods for which it is skipped. Data at stake refuses the whole run, to name all at once."""
-    if at_stake := {node: each.with_data for node, each in outlooks.items() if each.with_data and not each.awaited}:
+    if at_stake := {node: each.with_data for node, each in drain_checks.items() if each.with_data and not each.awaited}:
         raise Refusal(losses.data_finding(at_stake))
-    return {node: each.awaited for node, each in outlooks.items() if each.awaited}
+    return {node: each.awaited for node, each in drain_checks.items() if each.awaited}
 
 
-def drain_lines(outlook: Outlook, *, is_only_member: bool) -> list[str]:
-    lines = [f"Wait for pod {abridge(outlook.waits_for)} to finish"] if outlook.waits_for else []
+def drain_lines(drain_check: DrainCheck, *, is_only_member: bool) -> list[str]:
+    lines = [f"Wait for pod {abridge(drain_check.waits_for)} to finish"] if drain_check.waits_for else []
     lines += ["The API server is down meanwhile: etcd has too few members to bear that"] if is_only_member else []
-    return lines + outlook.evictions
+    return lines + drain_check.evictions
 
 
 def lacks_spare_members(node: KubeNode, nodes: Collection[KubeNode]) -> bool:

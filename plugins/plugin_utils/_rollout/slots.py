@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
-from ...module_utils._cluster.lease import RELEASE, Answer, Slot, Wish
+from ...module_utils._cluster.lease import RELEASE, Answer, Slot, SlotRequest
 from ...module_utils._common.wait import polls
 from .._clients.cluster import ClusterClient
 from .._clients.job import has_ended, start_of_this_job, this_job
@@ -21,9 +21,9 @@ class Slots:
         self._ended: set[str] = set()
         self._told: set[str] = set()
 
-    def attempt(self, wish: Wish) -> Answer:
+    def attempt(self, desired: SlotRequest) -> Answer:
         while True:
-            answer = self._cluster.take_slots(replace(wish, ended=sorted(self._ended)))
+            answer = self._cluster.take_slots(replace(desired, ended=sorted(self._ended)))
             if not (ended := {slot.job for slot in answer.in_the_way.values() if self._is_void(slot)}):
                 return answer
             self._ended |= ended
@@ -42,7 +42,7 @@ class Slots:
     def wait_for_release(self, seconds: int = 0) -> None:
         """The wait needs no limit of its own, since a lock expires unless its job makes progress."""
         for _ in polls(math.inf):
-            if not (answer := self.attempt(Wish(this_job(), [RELEASE], seconds))).in_the_way:
+            if not (answer := self.attempt(SlotRequest(this_job(), [RELEASE], seconds))).in_the_way:
                 return
             self.tell(answer)
 
@@ -53,7 +53,7 @@ class Slots:
         try:
             yield
         finally:
-            self._cluster.free_slots(Wish(this_job(), [RELEASE], 0))
+            self._cluster.free_slots(SlotRequest(this_job(), [RELEASE], 0))
 
     def _is_void(self, slot: Slot) -> bool:
         """A job that has taken a slot since this one started is not the dead one that the user means."""

@@ -42,5 +42,5 @@ ALL_VARIABLES = (*HANDOFF_VARIABLES, *OWN_VARIABLES)
 
 
 def read_audit_settings(variables: Mapping[str, Any]) -> AuditSettings:
-    wish: AuditSettings = read_groups(variables, [(PREFIX, AuditSettings)])[0]
-    return wish
+    desired: AuditSettings = read_groups(variables, [(PREFIX, AuditSettings)])[0]
+    return desired

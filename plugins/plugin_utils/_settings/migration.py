@@ -52,5 +52,5 @@ ALL_VARIABLES = (*HANDOFF_VARIABLES, *OWN_VARIABLES)
 
 
 def read_migration_settings(variables: Mapping[str, Any]) -> MigrationSettings:
-    wish: MigrationSettings = read_groups(variables, [(PREFIX, MigrationSettings)])[0]
-    return wish
+    desired: MigrationSettings = read_groups(variables, [(PREFIX, MigrationSettings)])[0]
+    return desired

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from typing import Any, TypeVar
 
 from ...module_utils._cluster.losses import DrainRules
+from ...module_utils._common.codes.node import SETTING_INVALID
 from ...module_utils._common.findings import Finding, Refusal
+from ...module_utils._node.architectures import branch_of
 from ...module_utils._sysext.images import FLAVOUR
 from . import readers as read
 from .advisories import Advisories, read_advisories
@@ -41,6 +43,7 @@ class FleetSettings:
 class DriverSettings:
     state: str = setting(read.one_of("present", "absent"), "present")
     branch: int | None = setting(read.branch, None)
+    version: str | None = setting(read.driver_version, None)
     flavour: str = setting(read.one_of("auto", "open", "proprietary"), "auto")
     modules: str = setting(read.one_of("auto", "dkms", "prebuilt"), "auto")
     packages: tuple[str, ...] = setting(read.package_list, ())
@@ -126,7 +129,15 @@ VARIABLES = tuple(f"{prefix}_{each.name}" for prefix, group in GROUPS.items() fo
 
 
 def read_settings(variables: Mapping[str, Any]) -> Settings:
-    return Settings(*read_groups(variables, list(GROUPS.items())))
+    settings = Settings(*read_groups(variables, list(GROUPS.items())))
+    driver = settings.host_driver
+    if driver.version is None:
+        return settings
+    if driver.branch not in (None, branch := branch_of(driver.version)):
+        raise SETTING_INVALID.refusal(
+            f"host_driver_version is {driver.version}, but host_driver_branch is {driver.branch}.", "Unset one of them."
+        )
+    return replace(settings, host_driver=replace(driver, branch=branch))
 
 
 def read_groups(variables: Mapping[str, Any], groups: Sequence[tuple[str, Any]]) -> list[Any]:

@@ -127,7 +127,10 @@ def registry(value: Any) -> str:
 
 
 def branch(value: Any) -> int:
-    return int(matching("[0-9]{3}", "a driver branch of three digits, not a full version")(value))
+    return int(matching("[0-9]{3}", "a branch of three digits; a full version goes in host_driver_version")(value))
+
+
+driver_version = matching(r"\d{3}(\.\d+){1,2}", 'a full driver version in quotes, such as "580.95.05"')
 
 
 def namespaced_names(value: Any) -> tuple[str, ...]:

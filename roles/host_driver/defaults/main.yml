@@ -1,6 +1,7 @@
 ---
 host_driver_state: present
 host_driver_branch: null
+host_driver_version: null
 host_driver_flavour: auto
 host_driver_modules: auto
 host_driver_packages: []

@@ -42,7 +42,7 @@ def browser():
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("size", "wish", "shown"),
+    ("size", "desired", "shown"),
     [
         (3, "", 3),
         (1000, "status=error", 10),
@@ -50,9 +50,9 @@ def browser():
         (1000, "text=GPU010&status=ok", 8),
     ],
 )
-def test_the_filters_work_under_the_pages_own_policy(browser, tmp_path, size, wish, shown):
+def test_the_filters_work_under_the_pages_own_policy(browser, tmp_path, size, desired, shown):
     file = page(size, tmp_path)
-    command = [*browser, f"--user-data-dir={tmp_path}/profile", "--dump-dom", f"{file.as_uri()}#{wish}"]
+    command = [*browser, f"--user-data-dir={tmp_path}/profile", "--dump-dom", f"{file.as_uri()}#{desired}"]
     document = subprocess.run(command, check=True, capture_output=True, text=True, timeout=120).stdout
     rows = re.findall("<tr data-status[^>]*>", document)
     assert (len(rows), sum("hidden" not in row for row in rows)) == (size, shown)

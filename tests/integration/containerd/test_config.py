@@ -86,8 +86,8 @@ def test_an_existing_handler_is_mended_and_keeps_its_other_settings(config):
 @pytest.mark.parametrize(("name", "former"), [("stock", "runc"), ("dotted", "runc"), ("crun-default", "crun")])
 def test_the_default_moves_only_when_asked_and_moves_back(config, name, former):
     config.write(fixture(name))
-    for wish, expected in ((True, "nvidia"), (None, "nvidia"), (False, former), (True, "nvidia")):
-        config.converge(set_as_default=wish)
+    for desired, expected in ((True, "nvidia"), (None, "nvidia"), (False, former), (True, "nvidia")):
+        config.converge(set_as_default=desired)
         assert default_of(config) == expected
     config.converge(state="absent")
     assert config.path.read_text() == fixture(name)
@@ -323,10 +323,10 @@ def test_edits_that_reach_their_write_together_all_land(config):
 def test_a_kill_before_the_rename_would_leave_nothing_that_is_imported(config, monkeypatch):
     config.write(f"version = 2\nimports = ['{config.directory}/parts/*']\n")
     config.write("version = 2\n" + runtime("runc"), "parts/cri.toml")
-    drafts, replace = [], os.replace
-    monkeypatch.setattr(os, "replace", lambda source, target: (drafts.append(source), replace(source, target)))
+    builders, replace = [], os.replace
+    monkeypatch.setattr(os, "replace", lambda source, target: (builders.append(source), replace(source, target)))
     assert config.converge()["files"] == [f"{config.directory}/parts/cri.toml"]
-    assert set(map(os.path.dirname, drafts)) == {str(config.directory)}
+    assert set(map(os.path.dirname, builders)) == {str(config.directory)}
 
 
 @on("1.7")

@@ -23,7 +23,7 @@ from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.paths impo
 )
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._packages.installed import TOOLKIT_PACKAGES
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._swap.holders import sort_holders
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._swap.survey import Survey
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._swap.preflight import Preflight
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._clients import kubectl_host
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._clients.shell import fallback
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._node_plan.runtimes.k0s import k0s_drop_in
@@ -171,8 +171,8 @@ class InventedFleet:
             return _run_module(module, arguments, True, machine)
         if arguments.get("operation") == "preview":
             return {"preview": asdict(Archive(machine).packages(**arguments["arguments"]))}
-        if arguments.get("operation") == "survey":
-            return {"survey": asdict(Survey([], [], True, False, sort_holders(machine)))}
+        if arguments.get("operation") == "preflight":
+            return {"preflight": asdict(Preflight([], [], True, False, sort_holders(machine)))}
         return {"changed": True, **_CANNED.get(module, {})}
 
     def _probed(self, host: str) -> ProbedMachine:

@@ -43,8 +43,8 @@ def test_a_command_in_place_of_a_hook_is_not_shown(play):
 
 
 def test_files_for_git_hold_env_values_that_no_output_shows(play, tmp_path):
-    wish = {"operator_handoff_delivery": "files", "operator_handoff_output_dir": "out"}
+    desired = {"operator_handoff_delivery": "files", "operator_handoff_output_dir": "out"}
     values = {"operator": {"env": [{"name": "SITE", "value": SECRET}]}}
-    run = play("handoff", ["gpu"], "-vvv", "--diff", operator_handoff_values=values, **wish)
+    run = play("handoff", ["gpu"], "-vvv", "--diff", operator_handoff_values=values, **desired)
     assert (run.status, SECRET in run.output) == (0, False)
     assert SECRET in (tmp_path / "out/values.yaml").read_text()

@@ -53,10 +53,10 @@ def write(path: Path, content: str | bytes) -> None:
     """Replace a file in one step, unless it is already right."""
     data = content.encode() if isinstance(content, str) else content
     if not path.exists() or path.read_bytes() != data:
-        draft = path.with_name(f".{path.name}")
-        draft.write_bytes(data)
-        draft.chmod(0o644)
-        draft.replace(path)
+        builder = path.with_name(f".{path.name}")
+        builder.write_bytes(data)
+        builder.chmod(0o644)
+        builder.replace(path)
 
 
 def _modalias(function: Record) -> str:

@@ -10,7 +10,7 @@ from ansible_collections.gpufleet.nvidia.plugins.module_utils._runtimes.cri impo
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._runtimes.detect import Runtime
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._audit.host import examine
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._handoff.member import describe_member
-from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._node_plan.builder import Draft
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._node_plan.builder import PlanBuilder
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._settings.handoff import read_handoff_settings
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._settings.node import read_settings
 
@@ -26,8 +26,8 @@ def audit(machine, cri=UP, config=(), **variables):
     files = replace(ContainerdConfig("1.7.24", 2, "", False, with_handler(), []), **dict(config))
     runtime = Runtime("containerd", node.runtime.socket, cri, "containerd", "/usr/bin/containerd", CONFIG, files)
     node = replace(node, runtime=runtime, system=replace(node.system, as_root=True))
-    draft, fleet = Draft(node, read_settings({**STILL_SUPPORTED, **variables}), None), ServedFleet()
-    fleet.examined["a"] = examine(draft, describe_member(draft, *read_handoff_settings(variables)[:2]))
+    builder, fleet = PlanBuilder(node, read_settings({**STILL_SUPPORTED, **variables}), None), ServedFleet()
+    fleet.examined["a"] = examine(builder, describe_member(builder, *read_handoff_settings(variables)[:2]))
     return codes(fleet.report(with_cluster=False)["nodes"]["a"])
 
 

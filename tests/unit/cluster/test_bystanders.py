@@ -137,7 +137,7 @@ def test_a_component_is_known_by_what_it_runs(machine, containers, role, certain
     ],
 )
 def test_nvidias_plugin_is_patched_under_a_mirrors_name_for_its_image(meet, plugin):
-    assert meet(live(operator=False), daemon_set("x", plugin)).preparation().fence.confine == ["y/x"]
+    assert meet(live(operator=False), daemon_set("x", plugin)).preparation().opt_outs.confine == ["y/x"]
 
 
 @pytest.mark.parametrize(
@@ -187,7 +187,7 @@ def test_a_bystander_does_not_stop_a_migration(meet, bystander):
 def test_a_migration_patches_the_plugin_and_no_bystander(meet, bystander):
     mps = daemon_set("sharing", MPS, nodeSelector={"nvidia.com/mps.capable": "true"})
     fleet = meet(live(operator=False), daemon_set("plugin", PLUGIN), mps, bystander)
-    assert fleet.preparation().fence.confine == ["y/plugin", "y/sharing"]
+    assert fleet.preparation().opt_outs.confine == ["y/plugin", "y/sharing"]
 
 
 def test_a_plugin_that_only_looks_like_nvidias_is_not_patched(meet):
@@ -195,7 +195,7 @@ def test_a_plugin_that_only_looks_like_nvidias_is_not_patched(meet):
         meet(live(operator=False), daemon_set("theirs", PROVIDERS)).plan()
     by_hand = daemon_set("theirs", PROVIDERS, nodeSelector={marks.STANDALONE: "true"})
     fleet = meet(live(operator=False), by_hand, labels={**LABELS, marks.STANDALONE: "true"})
-    assert (fleet.plan().moving, fleet.preparation().fence.confine) == (["a"], [])
+    assert (fleet.plan().moving, fleet.preparation().opt_outs.confine) == (["a"], [])
 
 
 def test_a_daemon_set_can_be_ignored_by_name(meet):
@@ -281,9 +281,9 @@ def test_compute_domains_that_would_lose_the_driver_matter_only_in_an_nvlink_dom
     domains = daemon_set("domains", {**DOMAINS, "env": [{"name": "NVIDIA_DRIVER_ROOT", "value": root}]})
     labels = {**LABELS, **({"nvidia.com/gpu.clique": "domain.1"} if in_domain else {})}
     fleet = meet(live(operator=True), domains, labels=labels)
-    fleet.outlook.daemon_sets.append("y/domains")
+    fleet.drain_check.daemon_sets.append("y/domains")
     plan = fleet.plan()
     if awaited is None:
         assert [each.code for each in plan.refused["a"]] == ["feature_lost"]
     else:
-        assert plan.journeys["a"].record.daemon_sets == awaited
+        assert plan.node_plans["a"].record.daemon_sets == awaited

@@ -8,8 +8,8 @@ from ansible_collections.gpufleet.nvidia.plugins.module_utils._cluster import lo
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._cluster.cordon import ANNOTATION, our_purpose
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._cluster.drain import drain, wait_until_ready
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._cluster.kubectl import Kubectl
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._cluster.matching import match_node
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._cluster.nodes import summarise_node
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._cluster.survey import match_node
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.findings import Refusal
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.host import Completed
 

@@ -5,7 +5,7 @@ import itertools
 import pytest
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._cluster import marks
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._cluster.drain import drain
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._cluster.drain_check import Needs, outlooks
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._cluster.drain_check import Needs, drain_checks
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._cluster.losses import DrainRules
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.findings import Refusal
 
@@ -26,15 +26,15 @@ def server(monkeypatch):
 
 
 def look(server, needs=MIGRATION):
-    return outlooks(server.kubectl, {"a": RULES}, needs)["a"]
+    return drain_checks(server.kubectl, {"a": RULES}, needs)["a"]
 
 
 def found(server, needs=MIGRATION):
-    outlook = look(server, needs)
-    return [finding.code for finding in outlook.objections + outlook.warnings]
+    drain_check = look(server, needs)
+    return [finding.code for finding in drain_check.blockers + drain_check.warnings]
 
 
-def surveyed(server):
+def checked_hosts(server):
     """As site checks it."""
     return checked(server, h=downtime("boot-a", rules=RULES))
 
@@ -81,34 +81,34 @@ def test_a_migration_needs_another_place_for_dns(server, others, spec, stranded)
 @pytest.mark.parametrize("app", ["kube-dns", "gpu-operator", "cattle-cluster-agent", "konnectivity-agent"])
 def test_a_lone_node_may_be_upgraded_with_what_only_a_migration_needs(server, app):
     server.objects += [pod("it-1", "a", labels={"app": app}), pod("web-1", "a")]
-    assert (found(server), found(server, UPGRADE), refusals(surveyed(server), "h")) == (STRANDED, [], [])
+    assert (found(server), found(server, UPGRADE), refusals(checked_hosts(server), "h")) == (STRANDED, [], [])
 
 
 def test_no_drain_evicts_the_last_agent_that_kubectl_goes_through(server):
     server.address = RANCHER
     server.objects.append(pod("agent-1", "a", "cattle-system", {"app": "cattle-cluster-agent"}))
-    assert found(server, UPGRADE) == refusals(surveyed(server), "h") == STRANDED
+    assert found(server, UPGRADE) == refusals(checked_hosts(server), "h") == STRANDED
     server.objects.append(node("b"))
-    assert found(server, UPGRADE) == refusals(surveyed(server), "h") == []
+    assert found(server, UPGRADE) == refusals(checked_hosts(server), "h") == []
 
 
 def test_an_operator_that_is_yet_to_be_installed_needs_a_place_too(server):
     server.objects.append(node("b", taints=[RESERVED]))
-    assert "the GPU Operator" in look(server, Needs([], True, {"tolerations": []})).objections[0].message
+    assert "the GPU Operator" in look(server, Needs([], True, {"tolerations": []})).blockers[0].message
     assert found(server, Needs([], True, {"tolerations": [RESERVED]})) == []
 
 
 def test_nodes_that_are_each_others_only_refuge_are_named_for_the_batches(server):
     server.objects += [node("b"), node("c", taints=[RESERVED]), dns()]
-    outlook = outlooks(server.kubectl, dict.fromkeys("abc", RULES), MIGRATION)["a"]
-    assert (outlook.objections, outlook.refuges) == ([], [["a", "b"]])
+    drain_check = drain_checks(server.kubectl, dict.fromkeys("abc", RULES), MIGRATION)["a"]
+    assert (drain_check.blockers, drain_check.refuges) == ([], [["a", "b"]])
 
 
 def test_the_number_of_calls_does_not_grow_with_the_fleet(monkeypatch):
     def calls(size):
         names = [f"n{number}" for number in range(size)]
         server = ApiServer(monkeypatch, *map(node, names), *map(dns, names), *webhook())
-        outlooks(server.kubectl, dict.fromkeys(names, RULES), MIGRATION)
+        drain_checks(server.kubectl, dict.fromkeys(names, RULES), MIGRATION)
         return len(server.commands)
 
     assert calls(2) == calls(40)
@@ -164,7 +164,7 @@ def test_an_account_that_may_not_list_webhooks_is_warned_and_keeps_the_other_che
 
 def test_a_drain_that_starts_no_pod_of_ours_needs_no_right_to_list_webhooks(server):
     server.forbidden.add("validatingwebhookconfigurations")
-    assert surveyed(server).warnings == {"h": []}
+    assert checked_hosts(server).warnings == {"h": []}
 
 
 def budget(name="db", desired=2, selector=(), **metadata):
@@ -197,7 +197,7 @@ def test_only_a_budget_that_nothing_would_lift_is_refused(server, budgets, owner
     held["metadata"]["ownerReferences"][0]["kind"] = owner
     server.objects += [held, *budgets]
     assert (found(server), found(server, Needs(is_rechecked=True))) == (in_plan, later)
-    assert look(server, Needs(is_rechecked=True)).objections == []
+    assert look(server, Needs(is_rechecked=True)).blockers == []
 
 
 def replica(number, wants=GPU, tolerations=EVERYTHING):
@@ -208,12 +208,15 @@ def test_a_gpu_pod_that_tolerates_the_cordon_is_named_in_both_plans(server):
     server.objects += [replica(1), replica(2, "cpu"), replica(3, tolerations=[{"key": GPU, "operator": "Exists"}])]
     (warning,) = look(server).warnings
     assert 'ml/infer-5d9-1 of Deployment ml/infer tolerates the cordon with {"operator": "Exists"}' in warning.message
-    assert surveyed(server).warnings["h"] == [warning]
+    assert checked_hosts(server).warnings["h"] == [warning]
 
 
 def test_a_migrations_taint_keeps_a_pod_away_that_tolerates_only_the_cordon(server):
     server.objects.append(replica(1, tolerations=[{"key": "node.kubernetes.io/unschedulable"}]))
-    assert (found(server), [each.code for each in surveyed(server).warnings["h"]]) == ([], ["pod_tolerates_cordon"])
+    assert (found(server), [each.code for each in checked_hosts(server).warnings["h"]]) == (
+        [],
+        ["pod_tolerates_cordon"],
+    )
 
 
 def replaces(server, delay=0, **kind):

@@ -51,17 +51,17 @@ def test_network_cards_are_not_taken_for_shared_gpus_or_for_a_node_to_label(mach
     fleet.state = observe(machine, [], [node("a", allocatable=ONE_GPU | NIC), node("storage", allocatable=NIC)])
     fleet.runs("device_plugin", "plugin", "plugin")
     plan = fleet.plan()
-    assert (plan.refused, plan.journeys["a"].record.resources) == ({}, ONE_GPU)
-    assert list(fleet.preparation().fence.labels) == ["node-a"]
+    assert (plan.refused, plan.node_plans["a"].record.resources) == ({}, ONE_GPU)
+    assert list(fleet.preparation().opt_outs.labels) == ["node-a"]
 
 
 @pytest.mark.parametrize("gpus", [ONE_GPU, {}])
 def test_a_stored_record_that_lists_network_cards_does_not_wait_for_them(gpus):
     fleet = LiveFleet()
     rebooted = replace(fleet.join("a", target=TARGET), boot_id="later", allocatable=gpus)
-    journey = fleet.plan("upgrade").journeys["a"]
-    journey = replace(journey, record=replace(journey.record, resources=gpus | NIC))
-    assert (must_serve(journey), service_fault(journey, fleet.state, rebooted)) == (bool(gpus), None)
+    node_plan = fleet.plan("upgrade").node_plans["a"]
+    node_plan = replace(node_plan, record=replace(node_plan.record, resources=gpus | NIC))
+    assert (must_serve(node_plan), service_fault(node_plan, fleet.state, rebooted)) == (bool(gpus), None)
 
 
 def test_network_cards_do_not_hide_a_pod_that_waits_for_a_gpu_resource_under_dra(machine):

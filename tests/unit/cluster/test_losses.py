@@ -98,7 +98,7 @@ def test_an_outline_is_judged_as_its_pod():
         assert verdict(outlines_by_node([whole])["n1"]) == verdict([whole])
 
 
-def surveyed(machine, present, request=None):
+def checked_hosts(machine, present, request=None):
     cluster(machine, [node(f"n{number}", f"b{number}") for number in (1, 2, 3)], present)
     return checked(machine, **{f"h{number}": downtime(f"b{number}", request=request) for number in (1, 2, 3)})
 
@@ -107,20 +107,20 @@ JOB = pod("train", owner="Job", gpu=True, restartPolicy="Never", volumes=[DISK])
 
 
 def test_a_node_with_a_job_is_skipped_whatever_else_is_on_it(machine):
-    found = surveyed(machine, [JOB, pod("bare", owner=None), pod("web", on="n2")])
+    found = checked_hosts(machine, [JOB, pod("bare", owner=None), pod("web", on="n2")])
     assert (found.skipped_for, found.refused) == ({"h1": ["ml/train"]}, {})
     assert found.lines["h2"] == ["Drain Node n2", "  Evict pod ml/web"]
 
 
 def test_a_drain_that_may_not_be_skipped_is_refused_instead(machine):
-    found = surveyed(machine, [JOB, pod("web", on="n2")], request="drained")
+    found = checked_hosts(machine, [JOB, pod("web", on="n2")], request="drained")
     [finding] = found.refused["h1"]
     assert (finding.code, finding.severity, list(found.refused)) == ("pod_must_finish", "error", ["h1"])
 
 
 def test_one_refusal_names_the_data_of_every_node(machine):
     with pytest.raises(Refusal, match="ml/a on Node n1; ml/b on Node n3") as refused:
-        surveyed(machine, [pod("a", volumes=[DISK]), pod("b", volumes=[DISK], on="n3")])
+        checked_hosts(machine, [pod("a", volumes=[DISK]), pod("b", volumes=[DISK], on="n3")])
     assert len(refused.value.findings) == 1
 
 

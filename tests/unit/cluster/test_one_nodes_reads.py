@@ -4,7 +4,7 @@ import pytest
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._cluster import requests
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._cluster.checkpoint import Checkpoint, Drain, Event
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._cluster.cordon import IN, OUT
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._cluster.lease import Answer, Wish
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._cluster.lease import Answer, SlotRequest
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._cluster.losses import DrainRules
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._cluster.snapshot import observe_cluster
 
@@ -12,7 +12,7 @@ from tests.support.api_server import node, pod
 from tests.support.stateful_server import StatefulServer
 
 PLUGIN = "nvidia-device-plugin-daemonset"
-WISH = Wish("mine", ["own"], 600)
+DESIRED = SlotRequest("mine", ["own"], 600)
 
 
 def objects_of(name, cordoned=False):
@@ -57,18 +57,18 @@ def test_a_look_at_one_node_reads_no_other_nor_its_pods_devices_or_events(server
 
 
 def test_a_slot_takes_a_look_at_the_cordoned_nodes_only(server):
-    assert requests.take_slots(server.session, WISH) == Answer()
-    requests.free_slots(server.session, WISH, False)
+    assert requests.take_slots(server.session, DESIRED) == Answer()
+    requests.free_slots(server.session, DESIRED, False)
     assert server.served == {("Node", "off"), ("Lease", "gpufleet")}
 
 
 def test_checkpoints_and_waits_read_only_their_own_node_and_its_pods(server):
     session, rules, event = server.session, DrainRules(), Event("Drain", "drain")
-    requests.take_slots(session, WISH)
+    requests.take_slots(session, DESIRED)
     server.served.clear()
     assert (requests.read_neighbour(session, "own"), requests.read_unfinished_pods(session, "own", rules)) == (None, [])
-    requests.pass_checkpoint(session, Checkpoint("own", OUT, drain=Drain(rules, 60, may_skip=True)), WISH, event)
+    requests.pass_checkpoint(session, Checkpoint("own", OUT, drain=Drain(rules, 60, may_skip=True)), DESIRED, event)
     assert server.named("pod", "work-own") is None
-    requests.pass_checkpoint(session, Checkpoint("own", IN, without_operands=True, boot_id="boot-own"), WISH, event)
+    requests.pass_checkpoint(session, Checkpoint("own", IN, without_operands=True, boot_id="boot-own"), DESIRED, event)
     assert not requests.leave_node(session, "own", event).cordoned
     assert (server.names_served("Node"), server.names_served("Pod")) == ({"own"}, {"work-own", f"{PLUGIN}-own"})

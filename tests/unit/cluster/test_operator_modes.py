@@ -6,7 +6,7 @@ import pytest
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._cluster import marks
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._cluster.snapshot import Operand
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.findings import Refusal
-from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._handoff.node_plan import Turn
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._handoff.node_plan import NodeWork
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._handoff.proof import prove
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._handoff.waiting import Waiter
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._migration.service import service_fault
@@ -47,8 +47,8 @@ def configure(machine):
 
 
 def faults(fleet):
-    stack, _, wish = read_handoff_settings({})
-    return prove(fleet.members, fleet, stack, wish, run_pods=False)
+    stack, _, desired = read_handoff_settings({})
+    return prove(fleet.members, fleet, stack, desired, run_pods=False)
 
 
 def ready(app):
@@ -83,11 +83,11 @@ def test_an_upgraded_node_for_vms_waits_for_its_own_validator(configure):
     configure(fleet, sandboxWorkloads=ON)
     node = fleet.join("a", {**ADOPTED, WORKLOAD: VM}, target=TARGET)
     node.allocatable.update({"nvidia.com/gpu": 0, "nvidia.com/GA102GL_A10": 1})
-    journey, rebooted = fleet.plan("upgrade").journeys["a"], replace(node, boot_id="later")
-    assert f"no Ready {SANDBOX_VALIDATOR}" in service_fault(journey, fleet.state, rebooted).message
+    node_plan, rebooted = fleet.plan("upgrade").node_plans["a"], replace(node, boot_id="later")
+    assert f"no Ready {SANDBOX_VALIDATOR}" in service_fault(node_plan, fleet.state, rebooted).message
     fleet.state.operands.append(ready(SANDBOX_VALIDATOR))
-    assert service_fault(journey, fleet.state, rebooted) is None
-    assert service_fault(journey, fleet.state, replace(rebooted, allocatable={})).code == "gpu_count_mismatch"
+    assert service_fault(node_plan, fleet.state, rebooted) is None
+    assert service_fault(node_plan, fleet.state, replace(rebooted, allocatable={})).code == "gpu_count_mismatch"
 
 
 @pytest.mark.parametrize(
@@ -102,12 +102,12 @@ def test_a_change_of_workload_is_waited_for(configure, workload, operands, befor
     fleet = Fleet()
     fleet.add("a", labels={**ADOPTED, WORKLOAD: workload})
     configure(fleet, sandboxWorkloads=ON, driver=operands, toolkit=operands)
-    waiter, turn = Waiter(fleet, print, 0), Turn("node-a", {"labels": {WORKLOAD: workload}}, drain=True)
+    waiter, work = Waiter(fleet, print, 0), NodeWork("node-a", {"labels": {WORKLOAD: workload}}, drain=True)
     fleet.state.operands[:] = map(ready, before)
     with pytest.raises(Refusal):
-        waiter.for_turn(turn)
+        waiter.for_work(work)
     fleet.state.operands[:] = map(ready, after)
-    waiter.for_turn(turn)
+    waiter.for_work(work)
 
 
 @pytest.mark.parametrize(("workload", "drained"), [(VM, False), ("container", True)])
@@ -117,8 +117,8 @@ def test_a_node_that_is_for_vms_by_default_is_drained_only_to_leave_them(configu
     configure(fleet, sandboxWorkloads=VM_BY_DEFAULT)
     fleet.add("a", labels=ADOPTED, workload=workload, device_ids=[], **FROM_OPERATOR)
     plan = fleet.plan()
-    change = plan.turns["a"].change if drained else plan.changes["node-a"]
-    assert (change["labels"][WORKLOAD], bool(plan.turns)) == (workload, drained)
+    change = plan.node_work["a"].change if drained else plan.changes["node-a"]
+    assert (change["labels"][WORKLOAD], bool(plan.node_work)) == (workload, drained)
 
 
 @pytest.mark.parametrize(("nri", "standalone"), [(True, False), (False, False), (True, True)])

@@ -4,7 +4,7 @@ import random
 
 import pytest
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._cluster import lease, quorum
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._cluster.lease import Answer, Slot, Wish, obstacles
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._cluster.lease import Answer, Slot, SlotRequest, obstacles
 
 from tests.support.api_server import node, pod
 from tests.support.stateful_server import StatefulServer
@@ -14,7 +14,7 @@ ROLE = "node-role.kubernetes.io/"
 
 
 def answer(name, slots=(), out=(), etcd=HEALTHY):
-    return obstacles(dict(slots), out, Wish("mine", [name], 60, max_unavailable=10), 100, etcd)
+    return obstacles(dict(slots), out, SlotRequest("mine", [name], 60, max_unavailable=10), 100, etcd)
 
 
 @pytest.mark.parametrize("job", ["mine", "other"])
@@ -65,12 +65,12 @@ def test_jobs_in_any_order_never_hold_two_members(monkeypatch):
     rng, held = random.Random(7), set()
     for _ in range(60):
         name = rng.choice("abc")
-        wish = Wish(f"job-{name}", [name], 600, max_unavailable=3, guards_quorum=True)
+        desired = SlotRequest(f"job-{name}", [name], 600, max_unavailable=3, guards_quorum=True)
         if name in held:
-            lease.release(server.kubectl, wish, failed=False)
+            lease.release(server.kubectl, desired, failed=False)
             held.remove(name)
         else:
-            is_granted = lease.acquire(server.kubectl, wish, check_mode=False) == Answer()
+            is_granted = lease.acquire(server.kubectl, desired, check_mode=False) == Answer()
             assert is_granted == (not held)
             held |= {name} if is_granted else set()
 
@@ -81,9 +81,9 @@ def test_a_node_that_another_job_takes_out_between_two_reads_is_waited_for(monke
 
     def after_the_other_job(*_):
         monkeypatch.setattr(lease, "_out_of_service", cordoned)
-        lease.acquire(kubectl, Wish("other", ["b"], 60), check_mode=False)
+        lease.acquire(kubectl, SlotRequest("other", ["b"], 60), check_mode=False)
         monkeypatch.setattr(lease, "_out_of_service", lambda *_: ["b"])
         return ["b"]
 
     monkeypatch.setattr(lease, "_out_of_service", after_the_other_job)
-    assert list(lease.acquire(kubectl, Wish("mine", ["a"], 60), check_mode=False).in_the_way) == ["b"]
+    assert list(lease.acquire(kubectl, SlotRequest("mine", ["a"], 60), check_mode=False).in_the_way) == ["b"]

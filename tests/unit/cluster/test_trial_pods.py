@@ -38,8 +38,10 @@ class Cluster(Fleet):
         self.subjects[name].node.allocatable[GPU] = 1
 
     def faults(self, dry_run=False, **variables):
-        stack, _, wish = read_handoff_settings({f"operator_handoff_{key}": value for key, value in variables.items()})
-        return pod_faults(self.subjects, self.state, self, stack, wish, dry_run=dry_run)
+        stack, _, desired = read_handoff_settings(
+            {f"operator_handoff_{key}": value for key, value in variables.items()}
+        )
+        return pod_faults(self.subjects, self.state, self, stack, desired, dry_run=dry_run)
 
     def run_pods(self, objects, selector, timeout):
         return run_pods(self.server.kubectl, objects, selector, timeout)

@@ -3,7 +3,7 @@
 import pytest
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.host import Completed
 
-from tests.support.drivers import objection
+from tests.support.drivers import blocker
 from tests.support.machine import B200, Machine
 from tests.support.planning import DRIVER, codes, plan, refusal, steps
 from tests.support.rpm_planning import Repositories, RpmMachine
@@ -77,7 +77,7 @@ def test_a_working_node_is_not_rebooted_into_a_kernel_without_them(working):
     planned = plan(working, DRIVER)
     assert (planned.now, codes(planned)) == ([], ["next_boot_without_driver"])
     reboot = plan(working, ["node_maintenance"], node_maintenance_state="rebooted", gpufleet_allow_reboot=True)
-    said = [refusal(reboot, "reboot_unsafe"), objection(working, "upgrade"), objection(working, "migrate")]
+    said = [refusal(reboot, "reboot_unsafe"), blocker(working, "upgrade"), blocker(working, "migrate")]
     assert [f"linux-modules-extra-{NEWER}" in each for each in said] == [True] * 3
     working.offer(f"linux-modules-extra-{NEWER}")
     assert steps(plan(working, DRIVER))["install"]["packages"] == [f"linux-modules-extra-{NEWER}"]

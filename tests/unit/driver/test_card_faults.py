@@ -7,7 +7,7 @@ from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.host impor
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._driver.state import ensure_state
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._node.facts import observe_node
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._audit.planning import planned, whole_role
-from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._node_plan.builder import Draft
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._node_plan.builder import PlanBuilder
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._settings.node import read_settings
 
 from tests.support.drivers import candidate
@@ -42,17 +42,17 @@ def corrupted(served):
 
 
 def test_a_corrupted_inforom_stops_a_migration_and_not_an_upgrade(corrupted):
-    [objection] = candidate(corrupted, "migrate").objections
-    assert (objection.code, objection.severity) == ("inforom_corrupted", "error")
-    assert "0000:27:00.0" in objection.message
+    [blocker] = candidate(corrupted, "migrate").blockers
+    assert (blocker.code, blocker.severity) == ("inforom_corrupted", "error")
+    assert "0000:27:00.0" in blocker.message
     upgrade = candidate(corrupted, "upgrade")
-    assert (upgrade.objections, [each.code for each in upgrade.warnings]) == ([], ["inforom_corrupted"])
+    assert (upgrade.blockers, [each.code for each in upgrade.warnings]) == ([], ["inforom_corrupted"])
 
 
 @pytest.mark.parametrize("role", ["host_driver", "sysext_guard"])
 def test_the_audit_warns_of_a_corrupted_inforom(corrupted, role):
-    draft = Draft(observe_node(corrupted.machine, 30, details=True), read_settings({}), corrupted)
-    [finding] = planned(draft, whole_role(role)).findings
+    builder = PlanBuilder(observe_node(corrupted.machine, 30, details=True), read_settings({}), corrupted)
+    [finding] = planned(builder, whole_role(role)).findings
     assert (finding.code, finding.severity) == ("inforom_corrupted", "warning")
 
 

@@ -6,7 +6,7 @@ from ansible_collections.gpufleet.nvidia.plugins.module_utils._node.pci import o
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._swap.holders import sort_holders
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._node_plan.fabric import BRIDGE_AT_BOOT
 
-from tests.support.drivers import candidate, objection
+from tests.support.drivers import blocker, candidate
 from tests.support.machine import A100, B200, H100
 from tests.support.planning import DRIVER, codes, plan, refusal, steps
 
@@ -171,7 +171,7 @@ def test_a_manager_that_died_is_not_started_again_without_a_reset(hgx):
     assert ["systemctl", "start", "nvidia-fabricmanager"] not in hgx.machine.commands
 
 
-def test_a_migration_that_may_yet_retreat_does_not_stop_the_manager(hgx):
+def test_a_migration_that_may_yet_undo_does_not_stop_the_manager(hgx):
     hgx.machine.add_process(7, "nv-fabricmanager", service="nvidia-fabricmanager.service", holds="/dev/nvidiactl")
     assert sort_holders(hgx.machine).services == ["nvidia-persistenced"]
 
@@ -191,12 +191,12 @@ def test_a_manager_in_a_container_gets_no_twin_and_is_not_left_behind(hgx):
     hgx.machine.add_process(7, "nv-fabricmanager")
     planned = plan(hgx, DRIVER)
     assert (planned.now, planned.findings) == ([], [])
-    assert "[fabric_manager_mismatch]" in objection(hgx, "upgrade")
+    assert "[fabric_manager_mismatch]" in blocker(hgx, "upgrade")
 
 
 def test_a_change_of_branch_takes_imex_along_or_is_refused_and_names_what_else_is_lost(served):
     served.install("nvidia-imex=580.82.07-1", "libnvidia-encode1=580.82.07-1")
-    assert "nvidia-imex cannot follow" in objection(served, "upgrade", host_driver_branch=590)
+    assert "nvidia-imex cannot follow" in blocker(served, "upgrade", host_driver_branch=590)
     served.nvidia.offer("nvidia-imex", version="590.48.01-1")
     examined = candidate(served, "upgrade", host_driver_branch=590)
     assert (examined.target.install["nvidia-imex"], "nvidia-imex" in examined.target.hold) == ("590.48.01-1", True)
@@ -236,9 +236,9 @@ def test_the_operators_node_gets_only_the_module_that_its_pod_waits_for(debian):
 
 def test_a_b200_is_not_migrated_to_a_pod_that_would_wait_for_ever(served):
     served.machine.add_switch_bridge()
-    assert "ib_umad" in objection(served, "migrate")
+    assert "ib_umad" in blocker(served, "migrate")
     served.machine.write("/etc/modules-load.d/rdma.conf", "ib-umad\n")
-    assert objection(served, "migrate") == ""
+    assert blocker(served, "migrate") == ""
 
 
 @pytest.mark.parametrize(
@@ -265,4 +265,4 @@ def test_an_upgrade_does_not_outrun_the_manager(ubuntu):
     for name in (modules, "libnvidia-compute-580-server", "nvidia-fabricmanager-580"):
         ubuntu.install(f"{name}={old}")
     ubuntu.versions["nvidia-fabricmanager-580"] = [old]
-    assert "[fabric_manager_unavailable]" in objection(ubuntu, "upgrade", host_driver_source="distribution")
+    assert "[fabric_manager_unavailable]" in blocker(ubuntu, "upgrade", host_driver_source="distribution")

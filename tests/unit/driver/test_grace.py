@@ -15,7 +15,7 @@ from ansible_collections.gpufleet.nvidia.plugins.module_utils._swap.module_optio
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._audit.host import examine
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._clients.shell.probed_host import ProbedHost
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._handoff.member import describe_member
-from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._node_plan.builder import Draft
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._node_plan.builder import PlanBuilder
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._node_plan.grace import ONLINING_FILES
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._settings.handoff import read_handoff_settings
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._settings.node import read_settings
@@ -100,8 +100,10 @@ def test_a_working_node_is_told_on_each_run_why_it_should_reboot_and_how_to_avoi
 
 def test_the_audit_asks_for_no_reboot_before_the_option_is_written(grace):
     def remedies():
-        draft = Draft(observe_node(grace.machine, 30), read_settings({}), grace)
-        return [each.remedy for each in examine(draft, describe_member(draft, *read_handoff_settings({})[:2])).driver]
+        builder = PlanBuilder(observe_node(grace.machine, 30), read_settings({}), grace)
+        return [
+            each.remedy for each in examine(builder, describe_member(builder, *read_handoff_settings({})[:2])).driver
+        ]
 
     assert remedies() == ["Run gpufleet.nvidia.site, which writes the settings, and then reboot the node."]
     converge(grace)

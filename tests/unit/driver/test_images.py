@@ -5,7 +5,7 @@ from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.paths impo
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._driver.cloud import GKE_PREFIX
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._driver.state import ensure_state
 
-from tests.support.drivers import objection
+from tests.support.drivers import blocker
 from tests.support.machine import A100
 from tests.support.planning import DRIVER, RUNC, TOOLKIT, codes, plan, refusal, steps
 
@@ -18,7 +18,7 @@ def assert_left_alone(archive, service):
     assert (planned.now, planned.later, archive.asked) == ([], [], 0)
     assert [service in each.message for each in planned.findings if each.code.endswith("left_alone")] == [True, True]
     for direction in ("migrate", "upgrade"):
-        assert "[migration_unsupported]" in objection(archive, direction, node_migration_uninstall_runfile=True)
+        assert "[migration_unsupported]" in blocker(archive, direction, node_migration_uninstall_runfile=True)
     refusal(plan(archive, DRIVER, host_driver_state="absent"), "driver_owner_conflict")
     return planned
 
@@ -81,4 +81,4 @@ def test_dgx_os_keeps_its_packages_unheld_and_unchanged(served):
 def test_an_unsupported_system_is_named_even_where_no_package_is_needed(served, roles, release, name):
     served.machine.write("/etc/os-release", release)
     assert name in refusal(plan(served, roles), "os_unsupported")
-    assert name in objection(served, "migrate")
+    assert name in blocker(served, "migrate")

@@ -1,7 +1,7 @@
 import pytest
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._node.kernel import observe_kernel
 
-from tests.support.drivers import objection
+from tests.support.drivers import blocker
 from tests.support.machine import H100, Machine
 from tests.support.planning import plan, refusal
 
@@ -48,16 +48,16 @@ def test_no_reboot_until_the_next_kernel_has_this_drivers_module(served):
 
 def test_an_upgrade_is_refused_while_the_old_driver_still_works(served):
     served.machine.add_kernel(NEWER)
-    assert f"Install linux-headers-{NEWER}" in objection(served, "upgrade")
+    assert f"Install linux-headers-{NEWER}" in blocker(served, "upgrade")
     served.machine.write(f"/lib/modules/{NEWER}/build/Makefile")
-    assert objection(served, "upgrade") == ""
+    assert blocker(served, "upgrade") == ""
 
 
 def test_an_upgrade_of_the_toolkit_alone_reboots_too(served):
     served.machine.add_kernel(NEWER)
     served.install("nvidia-container-toolkit=1.17.8-1")
     served.offer_toolkit("1.20.0-1")
-    assert "[reboot_unsafe]" in objection(served, "upgrade", host_driver_packages=["libcuda1=580.82.07-1"])
+    assert "[reboot_unsafe]" in blocker(served, "upgrade", host_driver_packages=["libcuda1=580.82.07-1"])
 
 
 def test_prebuilt_modules_are_not_upgraded_for_the_running_kernel_alone(ubuntu):
@@ -66,6 +66,6 @@ def test_prebuilt_modules_are_not_upgraded_for_the_running_kernel_alone(ubuntu):
     machine.working_driver("580.82.07")
     modules = f"linux-modules-nvidia-580-server-open-{machine.kernel}"
     ubuntu.install(f"{modules}=580.82.07-1", "libnvidia-compute-580-server=580.82.07-1")
-    assert objection(ubuntu, "upgrade") == ""
+    assert blocker(ubuntu, "upgrade") == ""
     machine.add_kernel("6.8.0-90-generic")
-    assert "no prebuilt modules" in objection(ubuntu, "upgrade")
+    assert "no prebuilt modules" in blocker(ubuntu, "upgrade")

@@ -45,7 +45,7 @@ def older(request, tmp_path):
 @pytest.mark.parametrize("pin", [{}, {"host_driver_branch": 550}])
 def test_cuda_drivers_is_upgraded_within_its_branch(older, pin):
     examined = candidate(older, "upgrade", **pin)
-    assert examined.objections == []
+    assert examined.blockers == []
     releases = {name: version.partition("-")[0] for name, version in examined.target.install.items()}
     assert releases == dict.fromkeys(older.machine.packages.keys() - {"nvidia-settings"}, NEWER)
     assert examined.target.remove == []

@@ -9,7 +9,7 @@ from ansible_collections.gpufleet.nvidia.plugins.module_utils._node.kernel impor
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._migration.record import Record, host_copy
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._node_plan.secure_boot import KEY_SETTINGS
 
-from tests.support.drivers import objection
+from tests.support.drivers import blocker
 from tests.support.machine import A100, H100, KERNEL
 from tests.support.planning import DRIVER, codes, plan, refusal, steps
 from tests.support.transition import BASELINE
@@ -93,9 +93,9 @@ def test_a_working_driver_stays_but_is_not_upgraded_to_one_that_would_not_load(s
     served.machine.secure_boot()
     served.machine.install_module("580.82.07", signed_by="AA")
     assert plan(served, DRIVER).findings == []
-    assert "[signing_key_unenrolled]" in objection(served, "upgrade")
+    assert "[signing_key_unenrolled]" in blocker(served, "upgrade")
     served.machine.signing_key(ENROLLED)
-    assert objection(served, "upgrade") == ""
+    assert blocker(served, "upgrade") == ""
 
 
 @pytest.mark.parametrize(("signed_by", "words"), [(None, "is unsigned"), ("BB", "is not enrolled")])
@@ -116,9 +116,9 @@ def test_a_module_that_the_kernel_would_reject_is_explained_now_and_for_the_next
 def test_a_rollback_does_not_return_to_a_module_that_the_kernel_would_reject(locked):
     record = Record("migrate", "save", BASELINE, None, "rollback", {}, {}, False, 1)
     locked.machine.write(MIGRATION, host_copy(record, "done"))
-    assert "[signing_key_unenrolled]" in objection(locked, "rollback")
+    assert "[signing_key_unenrolled]" in blocker(locked, "rollback")
     locked.machine.signing_key(ENROLLED)
-    assert objection(locked, "rollback") == ""
+    assert blocker(locked, "rollback") == ""
 
 
 def test_without_mokutil_shims_list_is_read(machine):

@@ -14,7 +14,7 @@ from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._settings.handoff 
 from tests.support.handoff import ADOPTED, FROM_OPERATOR
 from tests.support.running_operator import OperatedFleet
 
-FENCED = {**ADOPTED, cdi_hook.PLUGIN: "true", cdi_hook.TOOLKIT: "false"}
+OPTED_OUT = {**ADOPTED, cdi_hook.PLUGIN: "true", cdi_hook.TOOLKIT: "false"}
 
 
 def daemon_sets(objects):
@@ -34,7 +34,7 @@ def test_only_a_mixed_fleet_gets_the_daemon_set_also_as_a_file(fleet):
 def test_a_migration_derives_the_same_daemon_set_from_the_cluster_policy():
     fleet = OperatedFleet()
     fleet.operated("migrated")
-    fleet.add("own", labels=FENCED)
+    fleet.add("own", labels=OPTED_OUT)
     fleet.install(registry="mirror.example", pull_secrets=["mirror"], values={"toolkit": {"installDir": "/opt/nv"}})
     assert daemon_sets(fleet.objects) == [cdi_hook.daemon_set(cdi_hook.running_hook(fleet.state))]
 
@@ -54,7 +54,7 @@ def delivery_of(fleet):
 def test_the_toolkit_is_not_turned_on_before_the_hook_is_there(fleet):
     fleet.has_release(policy=Policy(False, False, "single", False, cdi=True))
     fleet.add("bare", **FROM_OPERATOR)
-    fleet.add("own", labels=FENCED)
+    fleet.add("own", labels=OPTED_OUT)
     delivery = delivery_of(fleet)
     fleet.values, fleet.deliver = None, lambda _objects, release, _unwanted: release()
     with pytest.raises(Refusal, match=r"cdi_hook_unavailable.*node-own"):
@@ -63,7 +63,7 @@ def test_the_toolkit_is_not_turned_on_before_the_hook_is_there(fleet):
 
 
 def test_the_daemon_set_goes_with_the_toolkit(fleet):
-    fleet.add("own", labels=FENCED)
+    fleet.add("own", labels=OPTED_OUT)
     assert daemon_sets(delivery_of(fleet).unwanted) == []
     fleet.state = replace(fleet.state, daemon_sets=[DaemonSet(f"gpu-operator/{cdi_hook.NAME}", {}, [], 1)])
     assert daemon_sets(delivery_of(fleet).unwanted) == [cdi_hook.identity("gpu-operator")]

@@ -49,8 +49,8 @@ def finish(fleet, host):
 
 
 def verified(fleet):
-    stack, _, wish = read_handoff_settings({})
-    return prove(fleet.members, fleet, stack, wish, run_pods=False)
+    stack, _, desired = read_handoff_settings({})
+    return prove(fleet.members, fleet, stack, desired, run_pods=False)
 
 
 def test_the_upgrade_is_followed_from_the_changed_template_to_the_last_node(fleet):

@@ -103,7 +103,7 @@ def test_the_plugin_leaves_the_variable_for_what_every_runtime_reads(fleet, runt
 def test_a_node_whose_allocator_depends_on_the_variable_stays_open(fleet, variables):
     fleet.add("a", strict_devices=False)
     plan = fleet.plan(**variables)
-    assert (plan.closing, plan.turns, len(warned(plan))) == ([], {}, 1)
+    assert (plan.closing, plan.node_work, len(warned(plan))) == ([], {}, 1)
 
 
 @pytest.mark.parametrize("users", [VariableUsers(allocated=["ml/a"]), VariableUsers(unallocated=["ml/a"])])
@@ -111,7 +111,7 @@ def test_a_node_with_pods_that_depend_on_it_is_closed_only_drained_and_with_perm
     fleet.add("a", strict_devices=False, variable_users=users)
     fleet.add("b", strict_devices=False, variable_users=users, allow_restart=False)
     plan = fleet.plan(**PLUGIN)
-    assert (plan.closing, [(host, turn.drain, turn.closes) for host, turn in plan.turns.items()]) == (
+    assert (plan.closing, [(host, work.drain, work.closes) for host, work in plan.node_work.items()]) == (
         [],
         [("a", True, True)],
     )
@@ -121,14 +121,14 @@ def test_a_node_with_pods_that_depend_on_it_is_closed_only_drained_and_with_perm
 def test_containers_that_no_drain_moves_keep_their_node_open(fleet):
     fleet.add("a", strict_devices=False, variable_users=VariableUsers(outside_kubernetes=["container 3f2a"]))
     plan = fleet.plan()
-    assert (plan.closing, plan.turns, len(warned(plan))) == ([], {}, 1)
+    assert (plan.closing, plan.node_work, len(warned(plan))) == ([], {}, 1)
 
 
 def test_a_node_is_closed_without_a_drain_but_only_after_its_old_plugin_pod_has_gone(fleet):
     node = fleet.add("a", strict_devices=False, variable_users=VariableUsers(unallocated=["plugin/old"]))
     fleet.state.operands.append(Operand(node.name, "plugin/old", "nvidia-device-plugin", True, "", needs_variable=True))
     fleet.apply(plan := fleet.plan(**PLUGIN))
-    assert (plan.closing, plan.turns) == (["a"], {})
+    assert (plan.closing, plan.node_work) == (["a"], {})
     plan = fleet.plan(**PLUGIN)
     assert (plan.closing, "plugin/old" in warned(plan)[0]) == ([], True)
 

@@ -101,8 +101,8 @@ def test_a_vm_node_whose_variable_is_gone_stays_as_it_is(with_vms):
 def test_sandbox_workloads_go_only_after_the_last_vm_node_was_drained(with_vms):
     change(with_vms, "vm", workload="container")
     plan = with_vms.plan()
-    assert (plan.deliver, plan.turns["vm"].drain, plan.retires_settings) == (False, True, True)
-    with_vms.apply(plan, turns=True)
+    assert (plan.deliver, plan.node_work["vm"].drain, plan.retires_settings) == (False, True, True)
+    with_vms.apply(plan, node_work=True)
     assert with_vms.plan().deliver
     assert "sandboxWorkloads" not in with_vms.values
 

@@ -58,7 +58,11 @@ def test_the_operators_toolkit_waits_for_the_restart_permission(fleet):
     fleet.apply(plan)
     fleet.members["a"] = replace(fleet.members["a"], allow_restart=True)
     plan = fleet.plan()
-    assert (plan.changes, plan.turns["a"].change["labels"], plan.turns["a"].drain) == ({}, {OPERANDS: None}, False)
+    assert (plan.changes, plan.node_work["a"].change["labels"], plan.node_work["a"].drain) == (
+        {},
+        {OPERANDS: None},
+        False,
+    )
 
 
 def test_pre_installed_is_reset_on_a_node_without_a_driver(fleet):
@@ -84,7 +88,11 @@ def test_a_change_of_mps_waits_for_a_drain_and_keeps_the_old_config_until_then(f
     node.allocatable["nvidia.com/gpu"] = 2
     fleet.apply(fleet.plan())
     plan = fleet.plan()
-    assert (plan.changes, plan.turns["a"].change["labels"], plan.turns["a"].drain) == ({}, {SHARING: "mps-4"}, True)
+    assert (plan.changes, plan.node_work["a"].change["labels"], plan.node_work["a"].drain) == (
+        {},
+        {SHARING: "mps-4"},
+        True,
+    )
     assert {"mps-2", "mps-4"} < set(fleet.values["devicePlugin"]["config"]["data"])
 
 
@@ -93,7 +101,7 @@ def test_a_node_in_a_driver_upgrade_is_not_fenced(fleet):
     fleet.add("a", labels=paused, allow_restart=False, driver_files_on_host=False, toolkit="none")
     fleet.has_release(policy=Policy(True, True, None, False))
     plan = fleet.plan()
-    assert (plan.changes, plan.turns, fleet.values["driver"]["enabled"]) == ({}, {}, True)
+    assert (plan.changes, plan.node_work, fleet.values["driver"]["enabled"]) == ({}, {}, True)
 
 
 def test_an_administrators_switch_stays_off_and_is_reported(fleet):
@@ -105,8 +113,8 @@ def test_an_administrators_switch_stays_off_and_is_reported(fleet):
 def test_a_custom_layout_restarts_the_manager_and_may_not_be_dropped_under_its_node(fleet):
     fleet.add("a", labels=ADOPTED, mig_layout={"1g.5gb": 3})
     plan = fleet.plan()
-    assert plan.turns["a"].restart == ["gpu-operator/nvidia-mig-manager"]
-    fleet.apply(plan, turns=True)
+    assert plan.node_work["a"].restart == ["gpu-operator/nvidia-mig-manager"]
+    fleet.apply(plan, node_work=True)
     fleet.members["a"] = replace(fleet.members["a"], mig_layout=None)
     with pytest.raises(Refusal, match="mig_unmanaged"):
         fleet.plan()
@@ -142,23 +150,23 @@ def test_a_layout_is_set_only_in_a_drained_turn_after_its_strategy(fleet):
     fleet.add("a", labels=ADOPTED, mig_layout="all-balanced")
     fleet.add("b", labels=ADOPTED, mig_layout="all-disabled")
     plan = fleet.plan()
-    assert (plan.changes, list(plan.turns), fleet.values["mig"]["strategy"]) == ({}, ["a"], "mixed")
-    assert plan.turns["a"].mig == {"1g.5gb": 2, "2g.10gb": 1, "3g.20gb": 1}
+    assert (plan.changes, list(plan.node_work), fleet.values["mig"]["strategy"]) == ({}, ["a"], "mixed")
+    assert plan.node_work["a"].mig == {"1g.5gb": 2, "2g.10gb": 1, "3g.20gb": 1}
     assert "eviction" in [right.get("subresource") for right in fleet.rights]
 
 
-@pytest.mark.parametrize(("layout", "turns"), [("keep", []), ("all-disabled", ["a"])])
-def test_the_mig_manager_stays_off_hand_made_partitions_until_a_turn(fleet, layout, turns):
+@pytest.mark.parametrize(("layout", "node_work"), [("keep", []), ("all-disabled", ["a"])])
+def test_the_mig_manager_stays_off_hand_made_partitions_until_a_turn(fleet, layout, node_work):
     fleet.add("a", labels=ADOPTED, details=details(_3g_20gb=2), mig_layout=layout)
     plan = fleet.plan()
-    assert (labels(plan), list(plan.turns)) == ({f"{DEPLOY}mig-manager": "false"}, turns)
+    assert (labels(plan), list(plan.node_work)) == ({f"{DEPLOY}mig-manager": "false"}, node_work)
 
 
 @pytest.mark.parametrize(("present", "drained"), [({}, False), (ADOPTED, True)])
 def test_a_node_that_serves_pods_is_drained_before_it_goes_to_vms(fleet, present, drained):
     fleet.add("a", labels=present, workload="vm-passthrough", **FROM_OPERATOR)
     plan = fleet.plan()
-    assert (plan.turns["a"].change["labels"] if drained else labels(plan)) == {WORKLOAD: "vm-passthrough"}
+    assert (plan.node_work["a"].change["labels"] if drained else labels(plan)) == {WORKLOAD: "vm-passthrough"}
     assert fleet.values["sandboxWorkloads"]["enabled"]
 
 

@@ -25,8 +25,8 @@ def fault(fleet, result="passed"):
         return {item["metadata"]["name"]: Outcome(result, "Event: Failed") for item in objects}
 
     fleet.run_pods = run_pods
-    stack, _, wish = read_handoff_settings({})
-    return prove(fleet.members, fleet, stack, wish, run_pods=True)["a"]
+    stack, _, desired = read_handoff_settings({})
+    return prove(fleet.members, fleet, stack, desired, run_pods=True)["a"]
 
 
 @pytest.fixture

@@ -113,7 +113,7 @@ def test_the_plan_names_the_change_and_who_sets_the_pace(fleet):
 def test_a_taint_waits_with_the_toleration_that_it_needs(fleet):
     forbid(fleet, "b")
     plan = fleet.plan(taints=["gpu:NoSchedule"])
-    assert (plan.held_back, plan.changes, plan.turns, plan.watch.nodes) == (True, {}, {}, {})
+    assert (plan.held_back, plan.changes, plan.node_work, plan.watch.nodes) == (True, {}, {}, {})
 
 
 def test_only_the_hosts_that_are_disrupted_must_permit_it_and_all_for_a_node_outside_the_run(fleet):
@@ -171,7 +171,7 @@ def standalone():
     fleet, home = OperatedFleet(), "nvidia-device-plugin"
     fleet.add("a", sharing=Sharing("mps", 2), allow_restart=False)
     fleet.add("b", allow_restart=False)
-    fleet.apply(fleet.plan(stack="device_plugin"), turns=True)
+    fleet.apply(fleet.plan(stack="device_plugin"), node_work=True)
     fleet.installed_version, fleet.release_found = fleet.version, Release("deployed", fleet.version, True, 1)
     for role in ("device_plugin", "mps"):
         fleet.runs(role, home, home)

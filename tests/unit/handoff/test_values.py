@@ -78,7 +78,7 @@ def test_the_toolkit_gets_the_live_paths_of_the_nodes_that_use_it(fleet):
 def test_an_old_config_under_containerd_2_3_keeps_the_toolkit_off(fleet):
     fleet.add("a", toolkit="none", runtime=replace(CONTAINERD, version="2.3.4"))
     plan = fleet.plan()
-    assert (codes(plan), plan.turns) == (["drop_in_version_risk"], {})
+    assert (codes(plan), plan.node_work) == (["drop_in_version_risk"], {})
     assert plan.changes["node-a"]["labels"] == {"nvidia.com/gpu.deploy.operands": "false"}
 
 
@@ -89,7 +89,7 @@ def test_a_first_toolkit_is_kept_off_an_unread_node_until_a_run_reads_it(fleet):
     fleet.apply(fleet.plan())
     assert unread.labels == {"nvidia.com/gpu.deploy.operands": "false"}
     fleet.members["b"] = member
-    assert fleet.plan().turns["b"].change["labels"] == {"nvidia.com/gpu.deploy.operands": None}
+    assert fleet.plan().node_work["b"].change["labels"] == {"nvidia.com/gpu.deploy.operands": None}
 
 
 def test_a_runtime_class_with_another_handler_is_refused(fleet):
@@ -265,8 +265,8 @@ def test_a_runtime_class_that_k3s_brought_is_kept(fleet):
 def test_files_hold_no_secret_and_fence_a_mixed_fleet_before_they_wait(fleet):
     fleet.add("a")
     fleet.add("b", **FROM_OPERATOR)
-    wish = {"delivery": "files", "output_dir": "/out", "gitops": "argocd"}
-    plan = fleet.plan(**wish)
+    desired = {"delivery": "files", "output_dir": "/out", "gitops": "argocd"}
+    plan = fleet.plan(**desired)
     assert (plan.lines, plan.changes, plan.obsolete_files) == ([], {}, ["helmrelease.yaml"])
     script = plan.files["nodes.sh"]
     assert (
@@ -276,5 +276,5 @@ def test_files_hold_no_secret_and_fence_a_mixed_fleet_before_they_wait(fleet):
     )
     proxy = {"driver": {"env": [{"name": "HTTPS_PROXY", "value": "http://me:hunter2@proxy.example"}]}}
     with pytest.raises(Refusal) as refused:
-        fleet.plan(**wish, values=proxy)
+        fleet.plan(**desired, values=proxy)
     assert "hunter2" not in str(refused.value)

@@ -4,7 +4,7 @@ import random
 from dataclasses import replace
 
 import pytest
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._cluster.drain_check import Outlook
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._cluster.drain_check import DrainCheck
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._cluster.trial_pods import Outcome
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.findings import Finding, Refusal
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._rollout.queue import Entry, Queue, batches
@@ -67,10 +67,10 @@ def test_a_node_that_is_already_out_of_service_goes_on(fleet):
 
 def test_the_drains_warnings_are_the_plans(fleet):
     ready_for(fleet, "migrate")
-    fleet.outlook = Outlook([], [], [], [Finding("budget_blocking", "warning", "Held.", "")])
+    fleet.drain_check = DrainCheck([], [], [], [Finding("budget_blocking", "warning", "Held.", "")])
     assert [each.code for each in fleet.plan().warnings] == ["budget_blocking"]
     assert not fleet.needs.is_rechecked
-    fleet.planner().plan_journeys(is_rechecked=True)
+    fleet.planner().plan_node_plans(is_rechecked=True)
     assert fleet.needs.is_rechecked
 
 
@@ -89,7 +89,7 @@ def test_a_node_that_is_the_last_place_for_dns_waits_while_others_pass_it(fleet)
     fleet.operator()
     for host in "abcd":
         fleet.join(host, max_unavailable="3")
-    fleet.outlook = Outlook([], [], [], [], [["node-b", "node-c"]])
+    fleet.drain_check = DrainCheck([], [], [], [], [["node-b", "node-c"]])
     assert fleet.rollout() == [["a"], ["b", "d"], ["c"]]
 
 
@@ -108,9 +108,9 @@ def test_batches_keep_order_and_size_and_never_hold_a_whole_group():
 def test_a_daemon_set_that_leaves_the_test_pod_no_gpu_refuses_the_node(fleet, direction):
     ready_for(fleet, direction)
     fleet.node("a").allocatable[GPU] = 2
-    fleet.outlook = Outlook([], [], [], kept_gpus={GPU: {"DaemonSet ml/burn": 1}})
+    fleet.drain_check = DrainCheck([], [], [], kept_gpus={GPU: {"DaemonSet ml/burn": 1}})
     assert fleet.rollout(direction) == [["a"]]
-    fleet.outlook.kept_gpus[GPU]["DaemonSet ml/mine"] = 1
+    fleet.drain_check.kept_gpus[GPU]["DaemonSet ml/mine"] = 1
     plan = fleet.planner(direction).plan_fleet(None)
     assert (codes(plan), fleet.waves()) == (["gpus_busy"], [])
     assert "DaemonSet ml/burn, DaemonSet ml/mine" in plan.refused["a"][0].message

@@ -23,7 +23,7 @@ def served(fleet):
 
 
 def refusal(plan, host="a"):
-    assert host not in plan.journeys
+    assert host not in plan.node_plans
     return " ".join(map(str, plan.refused[host]))
 
 
@@ -133,17 +133,17 @@ def test_the_operators_partitions_are_expected_back(fleet):
         "a", labels={**SERVED, **managed}, mig_at_risk={"1g.5gb": 7}, member={"details": details(_1g_5gb=7)}
     )
     node.allocatable["nvidia.com/gpu"] = 7
-    journey = fleet.plan().journeys["a"]
+    node_plan = fleet.plan().node_plans["a"]
     fleet.state.operands.extend([driver_pod("node-a"), driver_pod("node-a", "nvidia-operator-validator")])
     rebooted = replace(node, boot_id="later")
-    assert service_fault(journey, fleet.state, replace(rebooted, allocatable={"nvidia.com/gpu": 8})) is None
+    assert service_fault(node_plan, fleet.state, replace(rebooted, allocatable={"nvidia.com/gpu": 8})) is None
     assert (
-        service_fault(journey, fleet.state, replace(rebooted, allocatable={"nvidia.com/gpu": 1})).code
+        service_fault(node_plan, fleet.state, replace(rebooted, allocatable={"nvidia.com/gpu": 1})).code
         == "gpu_count_mismatch"
     )
-    assert service_fault(journey, fleet.state, node).code == "node_not_ready"
+    assert service_fault(node_plan, fleet.state, node).code == "node_not_ready"
     del fleet.state.operands[0]
-    assert "no Ready driver pod" in service_fault(journey, fleet.state, rebooted).message
+    assert "no Ready driver pod" in service_fault(node_plan, fleet.state, rebooted).message
 
 
 def test_every_unmigrated_gpu_node_is_fenced_also_outside_the_run(served):
@@ -152,7 +152,7 @@ def test_every_unmigrated_gpu_node_is_fenced_also_outside_the_run(served):
     unseen(served, "new", {})
     unseen(served, "cpu", {}).allocatable.clear()
     both = {DRIVER: "false", TOOLKIT: "false"}
-    assert served.preparation().fence.labels == {"node-a": both, "node-b": both, "node-new": {OPERANDS: "false"}}
+    assert served.preparation().opt_outs.labels == {"node-a": both, "node-b": both, "node-new": {OPERANDS: "false"}}
 
 
 def test_an_unread_node_keeps_the_operands_that_it_already_runs(fleet):
@@ -161,7 +161,7 @@ def test_an_unread_node_keeps_the_operands_that_it_already_runs(fleet):
     fleet.join("a")
     unseen(fleet, "b")
     preparation = fleet.preparation()
-    assert preparation.fence.labels["node-b"] == {DRIVER: "false"}
+    assert preparation.opt_outs.labels["node-b"] == {DRIVER: "false"}
     assert list(preparation.enablement.values) == ["driver"]
 
 
@@ -196,8 +196,8 @@ def test_a_standalone_plugin_is_confined_and_its_nfd_is_used(fleet):
     names = [f"plugin/{name}" for name in ("device_plugin", "gfd", "mps")]
     fleet.join("a", labels=ADOPTED)
     preparation = fleet.preparation()
-    assert preparation.fence.labels == {"node-a": {OPERANDS: "false", marks.STANDALONE: "true"}}
-    assert preparation.fence.confine == names
+    assert preparation.opt_outs.labels == {"node-a": {OPERANDS: "false", marks.STANDALONE: "true"}}
+    assert preparation.opt_outs.confine == names
     assert [fleet.values[part]["enabled"] for part in ("driver", "toolkit", "gfd", "nfd")] == [True, True, True, False]
 
 
@@ -218,23 +218,25 @@ def test_under_gitops_the_values_are_written_until_they_are_live(served):
 
 def test_the_fence_is_proven_only_once_both_daemon_sets_have_settled_elsewhere(served):
     served.join("a")
-    fence = served.preparation().fence
-    assert len(unproven(fence, ["node-a"], [], served.state)) == 2
+    opt_outs = served.preparation().opt_outs
+    assert len(unproven(opt_outs, ["node-a"], [], served.state)) == 2
     served.state.daemon_sets.extend(
         [DaemonSet("x/driver", {DRIVER: "true"}, [], 0), DaemonSet("x/ctk", {TOOLKIT: "true"}, [], 1)]
     )
-    assert ["container-toolkit" in fault.message for fault in unproven(fence, ["node-a"], [], served.state)] == [True]
+    assert ["container-toolkit" in fault.message for fault in unproven(opt_outs, ["node-a"], [], served.state)] == [
+        True
+    ]
     served.state.operands.append(driver_pod("node-a", "nvidia-container-toolkit-daemonset", ready=False))
     with pytest.raises(Refusal, match="fence_breached"):
-        unproven(fence, ["node-a"], [], served.state)
+        unproven(opt_outs, ["node-a"], [], served.state)
 
 
 def test_our_taint_goes_early_where_the_operands_do_not_tolerate_it(served):
     served.join("a")
     served.state.daemon_sets.append(DaemonSet("x/plugin", {f"{DEPLOY}device-plugin": "true"}, [marks.TAINT], 1))
-    assert served.plan().journeys["a"].keeps_taint
+    assert served.plan().node_plans["a"].keeps_taint
     served.state.daemon_sets[0].tolerations.clear()
-    assert not served.plan().journeys["a"].keeps_taint
+    assert not served.plan().node_plans["a"].keeps_taint
 
 
 def test_handoff_waits_for_an_unfinished_migration(fleet):

@@ -10,12 +10,12 @@ from ansible_collections.gpufleet.nvidia.plugins.module_utils._node.facts import
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._packages.installed import TOOLKIT_PACKAGES
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._swap.holders import Holders, sort_holders
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._swap.leftovers import remove_dkms_leftovers
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._swap.survey import Survey, demands_signatures
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._swap.preflight import Preflight, demands_signatures
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._handoff.member import describe_member
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._migration.candidate import describe_candidate, examine
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._migration.record import Record, SavedPackage, host_copy
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._migration.target_state import reinstallation
-from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._node_plan.builder import Draft
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._node_plan.builder import PlanBuilder
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._settings.handoff import read_handoff_settings
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._settings.migration import read_migration_settings
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._settings.node import read_settings
@@ -25,12 +25,12 @@ from tests.support.planning import DRIVER, TOOLKIT, Archive, codes, plan
 from tests.support.transition import BASELINE
 
 PACKAGES = ("nvidia-open-kernel-dkms", "nvidia-smi", "libcuda1")
-SOUND = Survey([], [], True, False, Holders([], [], []))
+SOUND = Preflight([], [], True, False, Holders([], [], []))
 
 
 class Swap:
-    def __init__(self, survey):
-        self.survey = lambda *_: survey
+    def __init__(self, preflight):
+        self.preflight = lambda *_: preflight
 
 
 @pytest.fixture
@@ -47,15 +47,15 @@ def host(machine):
     return archive
 
 
-def examined(archive, direction="migrate", survey=SOUND, controller="elsewhere", **variables):
-    draft = Draft(observe_node(archive.machine, 30), read_settings(variables), archive)
-    member = describe_member(draft, *read_handoff_settings({})[:2])
-    candidate = describe_candidate(draft, member, direction, selected=True)
-    return examine(candidate, draft, direction, read_migration_settings(variables), Swap(survey), controller)
+def examined(archive, direction="migrate", preflight=SOUND, controller="elsewhere", **variables):
+    builder = PlanBuilder(observe_node(archive.machine, 30), read_settings(variables), archive)
+    member = describe_member(builder, *read_handoff_settings({})[:2])
+    candidate = describe_candidate(builder, member, direction, selected=True)
+    return examine(candidate, builder, direction, read_migration_settings(variables), Swap(preflight), controller)
 
 
-def objections(*arguments, **options):
-    return [finding.code for finding in examined(*arguments, **options).objections]
+def blockers(*arguments, **options):
+    return [finding.code for finding in examined(*arguments, **options).blockers]
 
 
 def test_the_list_has_held_packages_and_spares_cuda_and_the_platform(host):
@@ -64,7 +64,7 @@ def test_the_list_has_held_packages_and_spares_cuda_and_the_platform(host):
     saved = examined(host).baseline.packages
     assert ({each.name for each in saved}, {each.held for each in saved}) == ({*PACKAGES, *TOOLKIT_PACKAGES}, {True})
     host.also_purged = ["cuda-12-8"]
-    assert objections(host) == ["purge_unsafe"]
+    assert blockers(host) == ["purge_unsafe"]
 
 
 @pytest.mark.parametrize(
@@ -80,26 +80,24 @@ def test_the_list_has_held_packages_and_spares_cuda_and_the_platform(host):
 def test_other_owners_are_refused_and_only_a_runfile_can_be_given_up(host, sign):
     (host.machine.write if sign.startswith("/") else host.machine.add_package)(sign)
     assert (
-        objections(host)
-        == objections(host, "upgrade", node_migration_uninstall_runfile=True)
-        == ["migration_unsupported"]
+        blockers(host) == blockers(host, "upgrade", node_migration_uninstall_runfile=True) == ["migration_unsupported"]
     )
-    assert (objections(host, node_migration_uninstall_runfile=True) == []) == ("uninstall" in sign)
+    assert (blockers(host, node_migration_uninstall_runfile=True) == []) == ("uninstall" in sign)
 
 
 def test_no_way_back_loose_work_and_the_controller_itself_are_refused(host):
-    assert objections(host, survey=replace(SOUND, irreplaceable=["libcuda1=1"])) == ["way_back_missing"]
+    assert blockers(host, preflight=replace(SOUND, irreplaceable=["libcuda1=1"])) == ["way_back_missing"]
     busy = replace(SOUND, holders=Holders([], [], ["python (pid 7)"]))
-    assert (objections(host, survey=busy), objections(host, survey=busy, node_maintenance_force=True)) == (
+    assert (blockers(host, preflight=busy), blockers(host, preflight=busy, node_maintenance_force=True)) == (
         ["driver_in_use"],
         [],
     )
-    assert objections(host, controller="boot-1") == ["reboot_unsafe"]
+    assert blockers(host, controller="boot-1") == ["reboot_unsafe"]
 
 
 def test_another_refusal_does_not_hide_that_ansible_runs_on_the_node(host):
     lost = replace(SOUND, irreplaceable=["libcuda1=1"])
-    assert objections(host, survey=lost, controller="boot-1") == ["way_back_missing", "reboot_unsafe"]
+    assert blockers(host, preflight=lost, controller="boot-1") == ["way_back_missing", "reboot_unsafe"]
 
 
 def test_an_upgrade_takes_the_newest_of_the_series_and_holds_it(host):
@@ -118,7 +116,7 @@ def test_an_upgrade_takes_the_newest_of_the_series_and_holds_it(host):
 def test_an_upgrade_changes_neither_branch_nor_kernel_unasked(host, version, depends, words):
     host.offer("linux-image-7")
     host.offer(*PACKAGES, version=version, depends=depends)
-    assert words in examined(host, "upgrade").objections[0].message
+    assert words in examined(host, "upgrade").blockers[0].message
 
 
 @pytest.mark.parametrize(("step", "found"), [("save", ["migration_unfinished"]), ("done", [])])

@@ -15,7 +15,7 @@ from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._migration.service
 from tests.support.transition import DEPLOY, SERVED, SOURCE, ModelNode
 
 HOOK = "/usr/local/nvidia/toolkit/nvidia-cdi-hook"
-FENCED = {**SERVED, f"{DEPLOY}driver": "false", f"{DEPLOY}container-toolkit": "false"}
+OPTED_OUT = {**SERVED, f"{DEPLOY}driver": "false", f"{DEPLOY}container-toolkit": "false"}
 VALIDATOR = replace(SOURCE, image="gpu-operator", version="v26.7.0", pull_secrets=["mirror"])
 PLUGIN = "nvidia-device-plugin-daemonset"
 FAILED, BUSY = Finding("test_pod_failed", "error", "It failed.", ""), Finding("gpus_busy", "error", "Full.", "")
@@ -62,10 +62,10 @@ def test_a_rollback_brings_the_hook_and_waits_for_it_on_its_node(fleet, kill_at)
     assert (plan.needs_hook, plan.witnesses) == (True, [])
     fleet.state.daemon_sets.append(DaemonSet(f"gpu-operator/{cdi_hook.NAME}", {}, [], 1))
     pod(fleet, "a", "nvidia-operator-validator")
-    back = replace(model.node, labels=FENCED, boot_id="later")
-    assert service_fault(plan.journeys["a"], fleet.state, back).code == "cdi_hook_unavailable"
+    back = replace(model.node, labels=OPTED_OUT, boot_id="later")
+    assert service_fault(plan.node_plans["a"], fleet.state, back).code == "cdi_hook_unavailable"
     pod(fleet, "a")
-    assert service_fault(plan.journeys["a"], fleet.state, back) is None
+    assert service_fault(plan.node_plans["a"], fleet.state, back) is None
 
 
 def test_a_run_with_nothing_to_migrate_still_repairs_the_other_nodes(fleet):
@@ -73,7 +73,7 @@ def test_a_run_with_nothing_to_migrate_still_repairs_the_other_nodes(fleet):
     fleet.join("a")
     ModelNode(fleet, "a").run("migrate")
     assert not fleet.plan().needs_hook
-    fleet.join("b", labels=FENCED, selected=False)
+    fleet.join("b", labels=OPTED_OUT, selected=False)
     assert fleet.plan().needs_hook
 
 
@@ -108,8 +108,8 @@ def test_a_read_only_usr_local_needs_another_directory(fleet):
 def test_the_values_wait_for_every_ready_node_with_its_own_toolkit(fleet):
     fleet.operator()
     fleet.join("operated")
-    fleet.join("a", labels=FENCED)
-    down = fleet.join("down", labels=FENCED)
+    fleet.join("a", labels=OPTED_OUT)
+    down = fleet.join("down", labels=OPTED_OUT)
     fleet.state.nodes[-1] = replace(down, ready=False)
     pod(fleet, "a", hook="/elsewhere/toolkit/nvidia-cdi-hook")
     with pytest.raises(Refusal, match="node-a") as refused:
@@ -121,7 +121,7 @@ def test_the_values_wait_for_every_ready_node_with_its_own_toolkit(fleet):
 
 def test_a_directory_that_cannot_be_written_ends_the_wait_with_its_remedy(fleet):
     fleet.operator()
-    fleet.join("a", labels=FENCED)
+    fleet.join("a", labels=OPTED_OUT)
     pod(fleet, "a", ready=False, trouble="Event: FailedMount: mkdir /usr/local/nvidia: read-only file system.")
     with pytest.raises(Refusal, match=r"toolkit\.installDir"):
         wait(fleet)
@@ -144,7 +144,7 @@ def trial(fleet):
         return [each.code for each in prove_one(names, Waiter(fleet, print, 0), run_pod, lambda _: None)], tried
 
     for host in "ab":
-        fleet.join(host, labels=FENCED)
+        fleet.join(host, labels=OPTED_OUT)
     return trial
 
 

@@ -43,20 +43,20 @@ def test_an_installed_value_that_would_break_the_node_is_refused_until_it_is_cor
     install(fleet, installed)
     with pytest.raises(Refusal, match="The operator's installed values"):
         fleet.plan()
-    assert list(fleet.plan(values=nested(corrected)).journeys) == ["a"]
+    assert list(fleet.plan(values=nested(corrected)).node_plans) == ["a"]
     assert setting_digests(nested(corrected)).items() <= setting_digests(fleet.values).items()
 
 
 def test_gpudirect_values_are_applied_with_the_driver(fleet):
     install(fleet, extra_modules=["nvidia_fs"])
     assert fleet.plan().refused["a"][0].code == "feature_lost"
-    assert list(fleet.plan(values={"gds": {"enabled": True}}).journeys) == ["a"]
+    assert list(fleet.plan(values={"gds": {"enabled": True}}).node_plans) == ["a"]
     assert fleet.values["gds"] == {"enabled": True}
 
 
 def test_an_old_card_is_judged_by_the_installed_driver_version(fleet):
     install(fleet, {"driver.version": "580.95.05"}, member={"device_ids": ["1db4"], "driver_version": "580.95.05"})
-    assert list(fleet.plan().journeys) == ["a"]
+    assert list(fleet.plan().node_plans) == ["a"]
 
 
 def test_values_that_are_not_applied_are_named_unless_the_release_has_them(fleet):

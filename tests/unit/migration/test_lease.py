@@ -7,7 +7,7 @@ from ansible_collections.gpufleet.nvidia.plugins.module_utils._cluster.lease imp
     RELEASE,
     Answer,
     Slot,
-    Wish,
+    SlotRequest,
     obstacles,
 )
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.findings import Refusal
@@ -17,7 +17,7 @@ LIVE, EXPIRED = Slot("other", 0, 200), Slot("other", 0, 50)
 
 
 def waits_for(slots, out, names, limit=1):
-    return sorted(obstacles(slots, out, Wish("mine", names, 60, limit), now=100, etcd={}).in_the_way)
+    return sorted(obstacles(slots, out, SlotRequest("mine", names, 60, limit), now=100, etcd={}).in_the_way)
 
 
 @pytest.mark.parametrize(
@@ -47,7 +47,7 @@ def test_a_node_that_nobody_is_bringing_back_counts_and_is_not_waited_for(slots)
 
 def test_a_job_whose_own_slots_fill_the_limit_waits_for_them():
     slots = {"b": Slot("mine", 0, 200)}
-    assert obstacles(slots, ["b"], Wish("mine", ["a"], 60), 100, {}) == Answer(slots, is_full=True)
+    assert obstacles(slots, ["b"], SlotRequest("mine", ["a"], 60), 100, {}) == Answer(slots, is_full=True)
 
 
 def test_only_a_job_of_this_controller_is_known_to_have_ended():

@@ -63,10 +63,10 @@ def walk(fleet, monkeypatch):
     def walk(api, direction, steps):
         if direction == "rollback" and marks.RECORD not in model.node.annotations:
             model.run("migrate")
-        journey = fleet.plan(direction).journeys["a"]
-        journey = replace(journey, record=replace(journey.record, cordoned=bool(api.setters)))
+        node_plan = fleet.plan(direction).node_plans["a"]
+        node_plan = replace(node_plan, record=replace(node_plan.record, cordoned=bool(api.setters)))
         for step in steps:
-            cluster_side.pass_checkpoint(api, checkpoint(journey, step, MaintenanceSettings()), None, None)
+            cluster_side.pass_checkpoint(api, checkpoint(node_plan, step, MaintenanceSettings()), None, None)
 
     return walk
 

@@ -4,8 +4,8 @@ import pytest
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.paths import MIGRATION
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._node.facts import observe_node
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._runtimes.cri import CriStatus
-from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._migration.patience import once_settled
-from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._node_plan.builder import Draft
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._migration.settling import once_settled
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._node_plan.builder import PlanBuilder
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._settings.node import read_settings
 
 from tests.support.machine import A100
@@ -24,6 +24,6 @@ def test_a_resumed_run_waits_for_a_runtime_that_the_toolkit_restarts(machine, mi
 
     def observe():
         cri = CriStatus(7, len(paused) >= away, "", None)
-        return Draft(replace(node, runtime=replace(node.runtime, cri=cri)), read_settings({}), None)
+        return PlanBuilder(replace(node, runtime=replace(node.runtime, cri=cri)), read_settings({}), None)
 
     assert (once_settled(observe, paused.append).node.runtime.cri.ready, len(paused)) == (ready, pauses)

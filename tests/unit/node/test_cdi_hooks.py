@@ -14,7 +14,7 @@ from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._handoff.cdi_hook 
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._handoff.hook_faults import hook_fault
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._handoff.member import describe_member
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._handoff.proof import prove
-from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._node_plan.builder import Draft
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._node_plan.builder import PlanBuilder
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._settings.handoff import read_handoff_settings
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._settings.node import read_settings
 
@@ -59,12 +59,12 @@ def test_the_mig_managers_yaml_is_read_too(machine):
 def test_audit_and_verify_name_the_plugins_missing_hook(machine):
     machine.write("/usr/bin/nvidia-container-runtime")
     plugin_names(machine, HOOK)
-    draft, (stack, wish, verify) = (
-        Draft(observe_node(machine, 30), read_settings({}), Archive(machine)),
+    builder, (stack, desired, verify) = (
+        PlanBuilder(observe_node(machine, 30), read_settings({}), Archive(machine)),
         read_handoff_settings({}),
     )
-    member = describe_member(draft, stack, wish)
-    (audited,) = spec_faults(draft, member)
+    member = describe_member(builder, stack, desired)
+    (audited,) = spec_faults(builder, member)
     assert (audited.code, HOOK in audited.message, "nvidia.site" in audited.remedy) == ("cdi_hook_missing", True, True)
     fleet = ServedFleet()
     fleet.serve("a", hook_fault=member.hook_fault)

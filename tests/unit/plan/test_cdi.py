@@ -19,7 +19,7 @@ from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._audit.runtime imp
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._clients.shell.probed_host import ProbedHost
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._migration.host_steps import HostSteps
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._migration.record import ROLLBACK
-from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._node_plan.builder import Draft
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._node_plan.builder import PlanBuilder
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._node_plan.toolkit import CDI_UNIT, VOLATILE_SPEC
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._settings.node import read_settings
 
@@ -74,12 +74,12 @@ class TwoGpus:
     def plan(self, **variables):
         return plan(self.archive, TOOLKIT, **WORKING, **{"container_toolkit_version": self.version, **variables})
 
-    def draft(self):
-        return Draft(observe_node(self.machine, 30), read_settings({}), self.archive)
+    def builder(self):
+        return PlanBuilder(observe_node(self.machine, 30), read_settings({}), self.archive)
 
     def why_stale(self):
         [step] = self.plan().now
-        [audited] = spec_faults(self.draft(), SimpleNamespace(toolkit="host"))
+        [audited] = spec_faults(self.builder(), SimpleNamespace(toolkit="host"))
         assert (step.details, audited.code) == ([VOLATILE_SPEC], "cdi_spec_stale")
         return step.summary.partition(" (it ")[2].removesuffix(")")
 
@@ -164,7 +164,7 @@ def test_a_node_that_was_partitioned_after_its_boot_is_not_called_broken(node):
     node.partition(None, [])
     node.generate()
     node.partition(None, ["3g.20gb"])
-    assert (spec_faults(node.draft(), SimpleNamespace(toolkit="host")), list(steps(node.plan()))) == ([], ["cdi"])
+    assert (spec_faults(node.builder(), SimpleNamespace(toolkit="host")), list(steps(node.plan()))) == ([], ["cdi"])
 
 
 @pytest.mark.parametrize("layouts", [(None, None), (["3g.20gb"], ["3g.20gb"])])
@@ -193,7 +193,7 @@ def test_a_rollback_leaves_an_old_spec_while_no_gpu_has_a_mig_instance(node, lay
     node.partition(layout, [])
     events = []
     host = SimpleNamespace(
-        observe=node.draft,
+        observe=node.builder,
         generate_cdi=lambda _: events.append("generate_cdi"),
         tell=lambda news: events.append(news.code),
     )

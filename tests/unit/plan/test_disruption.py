@@ -46,11 +46,11 @@ def expose_a_pod(machine):
 
 def test_a_reboot_without_permission_is_a_warning_with_the_command(outdated):
     planned = plan(outdated, DRIVER, gpufleet_allow_reboot="false", **RESTART)
-    assert (planned.now, planned.turn, codes(planned)) == ([], None, ["reboot_pending"])
+    assert (planned.now, planned.slot_stage, codes(planned)) == ([], None, ["reboot_pending"])
     assert planned.findings[0].remedy.endswith("again -e gpufleet_allow_reboot=true")
 
 
-@pytest.mark.parametrize(("stage", "now"), [(Stage.ONLINE, []), (Stage.TURN, []), (Stage.DRAINED, ["reboot"])])
+@pytest.mark.parametrize(("stage", "now"), [(Stage.ONLINE, []), (Stage.IN_SLOT, []), (Stage.DRAINED, ["reboot"])])
 def test_only_a_drained_node_is_rebooted(outdated, stage, now):
     assert list(steps(plan(outdated, DRIVER, progress=Progress(DRIVER, stage), **REBOOT))) == now
 
@@ -77,11 +77,11 @@ def test_a_reboot_waits_for_the_result_of_the_other_steps(outdated):
 
 def test_a_restart_under_a_kubelet_takes_a_turn(member):
     planned = plan(member, TOOLKIT, configured=RUNC, loaded=RUNC, **RESTART)
-    assert (list(steps(planned)), planned.turn) == (["snapshot", "handler"], Stage.TURN)
+    assert (list(steps(planned)), planned.slot_stage) == (["snapshot", "handler"], Stage.IN_SLOT)
     drained = plan(
         member, TOOLKIT, configured=RUNC, loaded=RUNC, container_toolkit_drain_before_restart=True, **RESTART
     )
-    assert drained.turn is Stage.DRAINED
+    assert drained.slot_stage is Stage.DRAINED
 
 
 def test_a_restart_without_a_kubelet_needs_no_permission(converged):
@@ -93,9 +93,9 @@ def test_a_package_change_waits_where_a_reload_would_cut_pods_off(member):
     assert "install" in steps(plan(member, TOOLKIT, **upgrade))
     expose_a_pod(member.machine)
     planned = plan(member, TOOLKIT, **upgrade, **REBOOT)
-    assert (planned.now, planned.turn, codes(planned)) == ([], None, ["reload_pending"])
+    assert (planned.now, planned.slot_stage, codes(planned)) == ([], None, ["reload_pending"])
     assert "pod ml/train" in planned.findings[-1].message
-    assert plan(member, TOOLKIT, **upgrade, **RESTART).turn is Stage.DRAINED
+    assert plan(member, TOOLKIT, **upgrade, **RESTART).slot_stage is Stage.DRAINED
     drained = plan(member, None, progress=Progress(TOOLKIT, Stage.DRAINED), **upgrade, **RESTART)
     assert "install" in steps(drained)
 
@@ -107,7 +107,7 @@ def test_an_unchanged_node_is_not_held_up(member):
 
 def test_a_node_that_a_dead_run_left_cordoned_gets_a_turn_without_permission(member):
     leave_record(member.machine)
-    assert plan(member, DRIVER).turn is Stage.TURN
+    assert plan(member, DRIVER).slot_stage is Stage.IN_SLOT
 
 
 @pytest.mark.parametrize("roles", [DRIVER, TOOLKIT])
@@ -135,7 +135,7 @@ def test_persistence_mode_is_not_worth_a_reload_or_a_drain(member):
     assert steps(plan(member, DRIVER))["persistence"]["reload"]
     expose_a_pod(member.machine)
     planned = plan(member, DRIVER, **RESTART)
-    assert (steps(planned)["persistence"]["reload"], planned.turn) == (False, None)
+    assert (steps(planned)["persistence"]["reload"], planned.slot_stage) == (False, None)
 
 
 def test_pods_under_a_kubelet_that_is_down_still_need_the_permission(converged):

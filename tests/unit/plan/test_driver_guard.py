@@ -15,7 +15,7 @@ def written(planned):
 
 def test_a_converged_node_has_no_step_and_is_asked_nothing_more(member):
     planned = plan(member, DRIVER + TOOLKIT, loaded=with_handler(), configured=with_handler())
-    assert (planned.now, planned.turn, planned.findings, member.asked) == ([], None, [], 0)
+    assert (planned.now, planned.slot_stage, planned.findings, member.asked) == ([], None, [], 0)
 
 
 def test_a_node_without_a_gpu_is_passed_over(debian):
@@ -121,7 +121,7 @@ def test_a_driver_in_use_is_purged_only_on_a_drained_node(member):
     member.holders = [Holder("python3", 41, None, in_pod=True)]
     assert "purge" not in steps(plan(member, DRIVER, **ABSENT))
     planned = plan(member, DRIVER, gpufleet_allow_reboot=True, **ABSENT)
-    assert ([step.name for step in planned.later], planned.turn.name) == (["purge", "reboot"], "DRAINED")
+    assert ([step.name for step in planned.later], planned.slot_stage.name) == (["purge", "reboot"], "DRAINED")
 
 
 def test_no_reboot_to_free_a_card_that_the_driver_cannot_run(converged):

@@ -8,7 +8,7 @@ import pytest
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.findings import Refusal
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.paths import KNOWN_GPUS
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._node.facts import observe_node
-from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._node_plan.builder import Draft
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._node_plan.builder import PlanBuilder
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._node_plan.node import Progress
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._operations.site_plan import _act_on
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._settings.node import read_settings
@@ -22,10 +22,10 @@ def site(archive, roles=DRIVER, **variables):
     """Writes the record as the role does."""
     archive.machine.write("/etc/machine-id", "this")
     node = observe_node(archive.machine, 30)
-    draft = Draft(replace(node, system=replace(node.system, as_root=True)), read_settings(variables), archive)
+    builder = PlanBuilder(replace(node, system=replace(node.system, as_root=True)), read_settings(variables), archive)
     task = Mock(vars={"inventory_hostname": "a"}, rerun=lambda *_: str)
     try:
-        result = _act_on(task, Mock(), draft, "site", Progress(roles))
+        result = _act_on(task, Mock(), builder, "site", Progress(roles))
     except Refusal as refusal:
         return str(refusal), None
     for change in result["gpu_record"]:

@@ -24,7 +24,7 @@ def test_a_pod_that_has_not_opened_its_gpu_makes_a_purge_wait_for_the_drain(memb
     planned = plan(member, DRIVER, host_driver_state="absent")
     assert ("purge" in steps(planned), codes(planned)) == (False, ["reboot_pending"])
     planned = plan(member, DRIVER, host_driver_state="absent", **REBOOT)
-    assert ([step.name for step in planned.later], planned.turn.name) == (["purge"], "DRAINED")
+    assert ([step.name for step in planned.later], planned.slot_stage.name) == (["purge"], "DRAINED")
 
 
 @pytest.mark.parametrize(
@@ -41,13 +41,13 @@ def test_no_reboot_under_a_process_that_nothing_would_restart(member, holder):
     member.holders = [holder]
     assert codes(plan(member, DRIVER)) == ["reboot_pending"]
     assert "python3 (pid 41)" in refusal(plan(member, DRIVER, **REBOOT), "driver_in_use")
-    assert plan(member, DRIVER, node_maintenance_force=True, **REBOOT).turn.name == "DRAINED"
+    assert plan(member, DRIVER, node_maintenance_force=True, **REBOOT).slot_stage.name == "DRAINED"
 
 
 def test_pods_services_and_a_hung_nvidia_smi_do_not_stop_a_reboot(member):
     member.machine.write(OPTIONS_CHANGED)
     member.holders = [Holder("a", 1, None, in_pod=True), Holder("b", 2, "triton"), Holder("nvidia-smi", 3, None)]
-    assert plan(member, DRIVER, **REBOOT).turn.name == "DRAINED"
+    assert plan(member, DRIVER, **REBOOT).slot_stage.name == "DRAINED"
 
 
 def test_no_reboot_or_reload_under_a_docker_container(converged):

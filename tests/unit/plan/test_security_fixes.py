@@ -12,7 +12,7 @@ from ansible_collections.gpufleet.nvidia.plugins.module_utils._packages.installe
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._settings.advisories import Advisories
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._settings.node import read_settings
 
-from tests.support.drivers import Sources, candidate, objection
+from tests.support.drivers import Sources, blocker, candidate
 from tests.support.machine import H100
 from tests.support.planning import DRIVER, TOOLKIT, codes, plan, refusal, steps
 
@@ -89,9 +89,9 @@ def test_a_vulnerable_toolkit_goes_to_the_oldest_fixed_release(outdated):
     assert planned["install"]["packages"] == [f"{name}=1.19.1-1" for name in TOOLKIT_PACKAGES]
 
 
-@pytest.mark.parametrize("wish", [{"container_toolkit_version": "1.16.1"}, {"container_toolkit_hold": False}])
-def test_the_users_pin_or_hold_keeps_it_with_a_warning(outdated, wish):
-    planned = plan(outdated, TOOLKIT, **NO_RUNTIME, **wish)
+@pytest.mark.parametrize("desired", [{"container_toolkit_version": "1.16.1"}, {"container_toolkit_hold": False}])
+def test_the_users_pin_or_hold_keeps_it_with_a_warning(outdated, desired):
+    planned = plan(outdated, TOOLKIT, **NO_RUNTIME, **desired)
     assert (planned.now, codes(planned)) == ([], ["known_vulnerability"])
 
 
@@ -181,7 +181,7 @@ def test_another_branch_keeps_the_kind_of_module_beside_a_leftover(on_580):
     on_580.install("nvidia-dkms-580-server-open=580.1-0ubuntu1", "linux-modules-nvidia-580-server-open-6.8.0-1-generic")
     assert "nvidia-dkms-590-server-open" in candidate(on_580, "upgrade", host_driver_branch=590).target.install
     on_580.machine.write("/etc/modprobe.d/z.conf", "blacklist nvidia\n")
-    assert "[reboot_unsafe]" in objection(on_580, "upgrade", host_driver_branch=590)
+    assert "[reboot_unsafe]" in blocker(on_580, "upgrade", host_driver_branch=590)
 
 
 def test_an_upgrade_does_not_take_the_toolkit_back_unasked(converged):

@@ -66,7 +66,10 @@ def test_defaults_specs_and_settings_agree(role):
     defaults = yaml.safe_load((ROOT / "roles" / role / "defaults/main.yml").read_text())
     spec = yaml.safe_load((ROOT / "roles" / role / "meta/argument_specs.yml").read_text())
     options = spec["argument_specs"]["main"]["options"]
-    assert set(options) == {f"{role}_{setting.name}" for _, group in groups for setting in fields(group)}
+    shared = {f"gpufleet_{setting.name}" for setting in fields(GROUPS["gpufleet"])}
+    assert set(options) == shared | {f"{role}_{setting.name}" for _, group in groups for setting in fields(group)}
+    shown = {name: options.pop(name).get("default") for name in shared}
+    assert read_groups(shown, [("gpufleet", GROUPS["gpufleet"])]) == [GROUPS["gpufleet"]()]
     assert defaults == {name: option.get("default") for name, option in options.items() if not option.get("required")}
     assert read_groups(defaults, groups) == read_groups({}, groups)
     required = {name: option["choices"][0] for name, option in options.items() if option.get("required")}

@@ -102,7 +102,7 @@ def test_rke2_is_restarted_and_its_config_is_never_written(rke2):
 def test_a_new_path_alone_restarts_nothing(rke2):
     rke2.machine.remove("/etc/default/rke2-agent")
     planned = plan(rke2, TOOLKIT, loaded=with_handler(), gpufleet_allow_restart=True)
-    assert (steps(planned)["rke2_path"], planned.turn) == (["rke2-agent"], None)
+    assert (steps(planned)["rke2_path"], planned.slot_stage) == (["rke2-agent"], None)
 
 
 def test_rke2_can_be_prepared_before_it_is_installed(converged):
@@ -133,4 +133,4 @@ def test_a_leftover_is_reported_and_its_removal_leads_to_a_restart(rke2):
 @pytest.mark.parametrize("cri", [CriStatus(77, False, "x.sock: timed out", None), CriStatus(None, False, "gone", None)])
 def test_a_silent_runtime_is_a_warning_and_is_not_restarted(member, cri):
     planned = plan(member, TOOLKIT, configured=with_handler(), loaded=cri, gpufleet_allow_restart=True)
-    assert (planned.now, planned.turn, codes(planned)) == ([], None, ["runtime_unconfirmed"])
+    assert (planned.now, planned.slot_stage, codes(planned)) == ([], None, ["runtime_unconfirmed"])

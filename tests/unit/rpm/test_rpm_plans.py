@@ -8,7 +8,7 @@ from ansible_collections.gpufleet.nvidia.plugins.module_utils._packages.installe
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._packages.rpm.locks import VERSIONLOCK_PLUGIN
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._packages.rpm.repositories import wanted_repositories
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._migration.upgrade import plan_upgrade
-from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._node_plan.builder import Draft
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._node_plan.builder import PlanBuilder
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._node_plan.systems import headers_of, packaging_of
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._settings.node import read_settings
 
@@ -75,8 +75,8 @@ def install(archive, **variables):
     return steps(plan(archive, DRIVER, **variables))["install"]
 
 
-def draft_of(archive, **variables):
-    return Draft(observe_node(archive.machine, 30), read_settings(variables), archive)
+def builder_of(archive, **variables):
+    return PlanBuilder(observe_node(archive.machine, 30), read_settings(variables), archive)
 
 
 @pytest.mark.parametrize(
@@ -252,15 +252,15 @@ def test_an_upgrade_stays_in_its_branch_and_takes_the_companions_along(el, relea
     archive.machine.add_rpm("nvidia-settings", "580.82.07-1.el9")
     for version in VERSIONS:
         archive.offer("nvidia-settings", version=f"{version}-1.el9")
-    target = plan_upgrade(draft_of(archive))
+    target = plan_upgrade(builder_of(archive))
     assert target.install == dict.fromkeys((OPEN, *USERSPACE, "nvidia-settings"), "580.105.08-1.el9")
     assert (target.sources.get("stream"), target.remove) == (stream, [])
 
 
 def test_an_upgrade_switches_the_stream_for_a_pin_and_otherwise_rests_at_the_newest(el):
     archive = with_driver(el(), "580.105.08")
-    assert plan_upgrade(draft_of(archive)) is None
-    target = plan_upgrade(draft_of(archive, host_driver_branch=590))
+    assert plan_upgrade(builder_of(archive)) is None
+    target = plan_upgrade(builder_of(archive, host_driver_branch=590))
     assert (target.install[OPEN], target.sources["stream"]) == ("590.48.01-1.el9", "590-open")
 
 
@@ -269,7 +269,7 @@ def test_an_upgrade_needs_only_the_headers_of_the_kernel_that_boots_next(el, var
     archive = with_driver(el(devel=f"kernel-devel-{NEXT_EL9}"))
     archive.machine.rpms = [line.replace(EL9, NEXT_EL9) for line in archive.machine.rpms]
     archive.machine.add_kernel(f"{NEXT_EL9}.x86_64")
-    assert sorted(plan_upgrade(draft_of(archive, **variables)).install) == [OPEN, *USERSPACE]
+    assert sorted(plan_upgrade(builder_of(archive, **variables)).install) == [OPEN, *USERSPACE]
 
 
 def test_the_toolkit_is_upgraded_although_no_repository_has_a_driver(el):
@@ -278,7 +278,7 @@ def test_the_toolkit_is_upgraded_although_no_repository_has_a_driver(el):
     archive.offer_toolkit("1.20.0-1")
     for name in TOOLKIT_PACKAGES:
         archive.machine.add_rpm(name, "1.19.1-1")
-    assert plan_upgrade(draft_of(archive)).install == dict.fromkeys(TOOLKIT_PACKAGES, "1.20.0-1")
+    assert plan_upgrade(builder_of(archive)).install == dict.fromkeys(TOOLKIT_PACKAGES, "1.20.0-1")
 
 
 def test_a_precompiled_module_stays_free_to_follow_the_kernel(el):
@@ -302,7 +302,7 @@ def test_an_upgrade_does_not_guess_at_precompiled_modules(el):
     archive.machine.working_driver("580.82.07")
     archive.machine.add_rpm("kmod-nvidia-580.82.07-5.14.0-570.17.1", "580.82.07-3.el9_6")
     with pytest.raises(Refusal, match="host_driver_packages"):
-        plan_upgrade(draft_of(archive))
+        plan_upgrade(builder_of(archive))
 
 
 @pytest.mark.parametrize(
@@ -313,8 +313,8 @@ def test_an_upgrade_does_not_guess_at_precompiled_modules(el):
     ],
 )
 def test_fabric_manager_changed_its_name_with_branch_580(el, version, names):
-    draft = draft_of(el())
-    assert [way.matched for way in packaging_of(draft.node).fabric(draft, version)] == [names]
+    builder = builder_of(el())
+    assert [way.matched for way in packaging_of(builder.node).fabric(builder, version)] == [names]
 
 
 @pytest.mark.parametrize(
@@ -345,7 +345,7 @@ def test_suse_takes_generation_g07_where_it_is_offered(suse):
     archive.offer(*(name.replace("G06", "G07") for name in SUSE_USERSPACE), version="595.58.03-1")
     archive.offer(KMP.replace("G06", "G07"), version="595.58.03_k6.4.0_150600.23.73-160000.1.1")
     assert install(archive)["packages"][0] == "nvidia-compute-utils-G07=595.58.03"
-    assert headers_of(draft_of(archive).node, SLES_KERNEL) == "kernel-default-devel=6.4.0-150600.23.73"
+    assert headers_of(builder_of(archive).node, SLES_KERNEL) == "kernel-default-devel=6.4.0-150600.23.73"
 
 
 def test_suses_open_modules_are_refused_for_a_volta_card(suse):
@@ -359,4 +359,4 @@ def test_named_packages_may_have_capitals_and_versions_without_a_release(suse):
     archive.machine.working_driver("580.82.07", "proprietary")
     for request in named:
         archive.machine.add_rpm(request.partition("=")[0], "580.82.07-1")
-    assert plan_upgrade(draft_of(archive, host_driver_packages=named)) is None
+    assert plan_upgrade(builder_of(archive, host_driver_packages=named)) is None

@@ -20,14 +20,14 @@ def variables(planned):
     return json.loads(remedy[remedy.index("{") :])
 
 
-@pytest.mark.parametrize("wish", [{}, {"container_toolkit_set_as_default": True}])
-def test_kubesprays_file_is_left_alone_and_the_variables_mend_it(kubespray, wish):
-    planned = plan(kubespray, TOOLKIT, **RESTART, **wish)
+@pytest.mark.parametrize("desired", [{}, {"container_toolkit_set_as_default": True}])
+def test_kubesprays_file_is_left_alone_and_the_variables_mend_it(kubespray, desired):
+    planned = plan(kubespray, TOOLKIT, **RESTART, **desired)
     assert (planned.now, planned.later, codes(planned)) == ([], [], ["runtime_handler_drift"])
     run_kubespray(kubespray.machine, kubespray_config(variables(planned)), NVIDIA)
-    after = plan(kubespray, TOOLKIT, **RESTART, **wish)
+    after = plan(kubespray, TOOLKIT, **RESTART, **desired)
     # The invented daemon keeps runc as its default.
-    assert [finding.remedy for finding in after.findings] == ["Restart containerd."] * len(wish)
+    assert [finding.remedy for finding in after.findings] == ["Restart containerd."] * len(desired)
     assert after.later == []
 
 

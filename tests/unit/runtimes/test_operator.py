@@ -7,7 +7,7 @@ from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.findings i
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._node.facts import observe_node
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._handoff.member import describe_member
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._migration.drop_in import restore_drop_in
-from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._node_plan.builder import Draft
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._node_plan.builder import PlanBuilder
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._node_plan.runtimes.k0s import k0s_drop_in
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._settings.handoff import read_handoff_settings
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._settings.node import read_settings
@@ -16,7 +16,7 @@ from tests.support import runtimes
 from tests.support.handoff import Fleet
 from tests.support.runtimes import CRIO_FILE, K0S_FILE, MICROK8S_TEMPLATE, NVIDIA, kubespray_config
 from tests.support.transition import BASELINE, LiveFleet
-from tests.unit.migration.test_host import examined, objections
+from tests.unit.migration.test_host import blockers, examined
 
 K0S = {"CONTAINERD_SOCKET": "/run/k0s/containerd.sock", "CONTAINERD_CONFIG": "/etc/k0s/containerd.d/nvidia.toml"}
 MICROK8S = {
@@ -32,12 +32,12 @@ NODES = {
 }
 
 
-def draft_of(machine):
-    return Draft(observe_node(machine, 30), read_settings({}), None)
+def builder_of(machine):
+    return PlanBuilder(observe_node(machine, 30), read_settings({}), None)
 
 
 def facts_of(machine):
-    return describe_member(draft_of(machine), *read_handoff_settings({})[:2]).runtime
+    return describe_member(builder_of(machine), *read_handoff_settings({})[:2]).runtime
 
 
 def fleet_of(machine, node, toolkit="none"):
@@ -145,7 +145,7 @@ def test_a_migration_remembers_microk8ss_template(converged):
 def test_a_default_runtime_that_is_ours_to_remove_stops_no_migration(converged):
     runtimes.run_k0s(converged.machine, 2, NVIDIA, default="nvidia")
     converged.machine.write(K0S_FILE, k0s_drop_in(2, as_default=True).text)
-    assert (objections(converged), examined(converged).baseline.handler_is_default) == ([], True)
+    assert (blockers(converged), examined(converged).baseline.handler_is_default) == ([], True)
 
 
 @pytest.mark.parametrize(
@@ -155,19 +155,19 @@ def test_a_default_runtime_that_is_ours_to_remove_stops_no_migration(converged):
 def test_somebody_elses_file_that_needs_the_hosts_toolkit_does(converged, text):
     runtimes.run_crio(converged.machine)
     converged.machine.write("/etc/crio/crio.conf.d/99-nvidia.toml", text)
-    assert objections(converged) == ["runtime_handler_foreign"]
+    assert blockers(converged) == ["runtime_handler_foreign"]
 
 
 def test_no_node_is_rebooted_into_a_k0s_that_would_not_start(converged):
     runtimes.run_k0s(converged.machine)
     runtimes.install_k0s(converged.machine, "1.36.3")
     converged.machine.write(K0S_FILE, k0s_drop_in(2).text)
-    assert objections(converged) == ["reboot_unsafe"]
+    assert blockers(converged) == ["reboot_unsafe"]
 
 
 def restored(machine, is_default):
     files = {}
-    restore_drop_in(replace(BASELINE, handler_is_default=is_default), lambda: draft_of(machine), files.__setitem__)
+    restore_drop_in(replace(BASELINE, handler_is_default=is_default), lambda: builder_of(machine), files.__setitem__)
     return files
 
 
@@ -192,4 +192,4 @@ def test_a_migration_minds_the_variables_that_kubespray_keeps(converged):
     runtimes.run_kubespray(converged.machine, kubespray_config(variables), NVIDIA)
     assert "runtime_variables_stale" in [finding.code for finding in examined(converged).warnings]
     runtimes.run_kubespray(converged.machine, kubespray_config(variables | {"containerd_default_runtime": "nvidia"}))
-    assert objections(converged) == ["runtime_handler_foreign"]
+    assert blockers(converged) == ["runtime_handler_foreign"]

@@ -48,7 +48,7 @@ def test_a_member_is_not_refreshed_without_permission(bare):
     planned = bare.plan()
     assert (names(planned.now), codes(planned)) == (["fetch_toolkit", "fetch", "select"], ["restart_pending"] * 2)
     planned = bare.plan(gpufleet_allow_restart=True)
-    assert (names(planned.later), planned.turn) == (["merge", "activate"], Stage.TURN)
+    assert (names(planned.later), planned.slot_stage) == (["merge", "activate"], Stage.IN_SLOT)
 
 
 def test_a_newer_release_is_not_installed_for_its_driver(bare):
@@ -104,7 +104,7 @@ def test_a_switch_only_fetches_without_permission(working):
     planned = working.plan(**SWITCH)
     assert (names(planned.now), planned.later, set(codes(planned))) == (["fetch"], [], {"reboot_pending"})
     planned = working.plan(**SWITCH, gpufleet_allow_reboot=True)
-    assert (names(planned.later), planned.turn) == (["select", "reboot"], Stage.DRAINED)
+    assert (names(planned.later), planned.slot_stage) == (["select", "reboot"], Stage.DRAINED)
 
 
 @pytest.mark.parametrize("released", [[], [OLDER], None])
@@ -140,7 +140,7 @@ def test_a_second_flavour_that_is_not_merged_is_set_aside_without_a_drain(workin
     working.stage(OPEN_615)
     planned = working.plan(sysext_guard_flavour=OPEN_595, sysext_guard_switch=True)
     working.carry_out(*planned.now)
-    assert (planned.turn, working.plan().now, codes(working.plan())) == (None, [], [])
+    assert (planned.slot_stage, working.plan().now, codes(working.plan())) == (None, [], [])
 
 
 def test_removal_is_drained_and_rebooted(working):

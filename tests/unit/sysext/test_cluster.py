@@ -9,7 +9,7 @@ from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._audit import host
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._handoff.labels import DEPLOY
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._handoff.member import describe_member
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._migration.candidate import describe_candidate, examine
-from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._node_plan.builder import Draft
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._node_plan.builder import PlanBuilder
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._node_plan.sysext.proof import notes
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._settings.handoff import read_handoff_settings
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._settings.migration import MigrationSettings
@@ -25,8 +25,10 @@ from tests.support.sysext import NEWER, OPEN_615
 def described(node):
     seen = observe_node(node.machine, 30)
     runtime = replace(seen.runtime, kind="containerd", cri=CriStatus(77, True, "", RUNC))
-    draft = Draft(replace(seen, runtime=runtime, system=replace(seen.system, as_root=True)), read_settings({}), node)
-    return draft, describe_member(draft, *read_handoff_settings({})[:2])
+    builder = PlanBuilder(
+        replace(seen, runtime=runtime, system=replace(seen.system, as_root=True)), read_settings({}), node
+    )
+    return builder, describe_member(builder, *read_handoff_settings({})[:2])
 
 
 def test_both_layers_are_the_hosts_even_before_the_toolkit_is_merged(working):
@@ -83,10 +85,10 @@ def test_audit_names_a_missing_or_stale_spec_as_verify_does(working, path):
 @pytest.mark.parametrize("direction", ["migrate", "upgrade"])
 @pytest.mark.parametrize("state", ["bare", "working"])
 def test_a_migration_refuses_it(request, state, direction):
-    draft, member = described(request.getfixturevalue(state))
-    candidate = describe_candidate(draft, member, direction, selected=True)
-    (objection,) = examine(candidate, draft, direction, MigrationSettings(), None, "").objections
-    assert (objection.code, "sysext_guard" in objection.remedy) == ("migration_unsupported", True)
+    builder, member = described(request.getfixturevalue(state))
+    candidate = describe_candidate(builder, member, direction, selected=True)
+    (blocker,) = examine(candidate, builder, direction, MigrationSettings(), None, "").blockers
+    assert (blocker.code, "sysext_guard" in blocker.remedy) == ("migration_unsupported", True)
 
 
 @pytest.mark.parametrize("toolkit_merged", [True, False])

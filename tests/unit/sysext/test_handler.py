@@ -81,7 +81,7 @@ def test_the_handler_becomes_the_default_under_k0s(working):
     assert 'default_runtime_name = "nvidia"' in working.machine.read(K0S_FILE)
 
 
-@pytest.mark.parametrize(("wish", "found"), [(True, ["setting_invalid"]), (False, [])])
-def test_a_default_that_cannot_be_applied_is_named(working, wish, found):
-    planned = working.plan(container_toolkit_set_as_default=wish, **RESTART)
+@pytest.mark.parametrize(("desired", "found"), [(True, ["setting_invalid"]), (False, [])])
+def test_a_default_that_cannot_be_applied_is_named(working, desired, found):
+    planned = working.plan(container_toolkit_set_as_default=desired, **RESTART)
     assert (planned.later, codes(planned)) == ([], found)

@@ -4,7 +4,7 @@ import pytest
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.findings import Refusal
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.host import Completed
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._node.facts import as_facts, observe_node
-from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._clients.node import ModuleCrashed, ModuleInquiry
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._clients.node import ModuleClient, ModuleCrashed
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._clients.shell import fallback
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._clients.shell.changes import (
     Change,
@@ -63,9 +63,9 @@ def test_a_change_is_taken_back_if_the_runtime_stays_down(tmp_path):
 
 def test_a_node_with_python_costs_no_shell(machine):
     facts, bash = {"ansible_facts": {"nvidia_node": as_facts(observe_node(machine, 30))}}, Bash()
-    assert ModuleInquiry(lambda *_: facts, bash).node(30).system.os_id == "debian"
+    assert ModuleClient(lambda *_: facts, bash).node(30).system.os_id == "debian"
     with pytest.raises(ModuleCrashed):
-        ModuleInquiry(lambda *_: {"failed": True, "rc": 1, "module_stderr": "sudo: a password is required"}, bash).node(
+        ModuleClient(lambda *_: {"failed": True, "rc": 1, "module_stderr": "sudo: a password is required"}, bash).node(
             30
         )
     assert bash.calls == 0
@@ -74,30 +74,30 @@ def test_a_node_with_python_costs_no_shell(machine):
 @pytest.mark.parametrize("result", [NOT_FOUND, TOO_OLD])
 def test_a_sysext_node_is_probed(working, monkeypatch, result):
     monkeypatch.setattr(fallback, "ProbedHost", lambda _: ProbedMachine(working.machine))
-    assert ModuleInquiry(lambda *_: result, None).node(30).driver.owner == "sysext"
+    assert ModuleClient(lambda *_: result, None).node(30).driver.owner == "sysext"
 
 
 @pytest.mark.parametrize(("result", "cause"), [(NOT_FOUND, "python3: not found"), (TOO_OLD, "too old")])
 def test_any_other_host_gets_one_clear_message(machine, monkeypatch, result, cause):
     monkeypatch.setattr(fallback, "ProbedHost", lambda _: ProbedMachine(machine))
     with pytest.raises(Refusal, match=rf"^\[python_missing\] debian 13 has no usable Python: .*{cause}.*3\.9"):
-        ModuleInquiry(lambda *_: result, None).node(30)
+        ModuleClient(lambda *_: result, None).node(30)
 
 
 def test_a_system_that_no_python_would_help_is_refused_by_name(machine, monkeypatch):
     machine.write("/etc/os-release", "ID=rhel\nVERSION_ID=8.10\n")
     monkeypatch.setattr(fallback, "ProbedHost", lambda _: ProbedMachine(machine))
     with pytest.raises(Refusal, match=r"os_unsupported.*RHEL 8\.10"):
-        ModuleInquiry(lambda *_: TOO_OLD, None).node(30)
+        ModuleClient(lambda *_: TOO_OLD, None).node(30)
 
 
 def test_a_host_without_bash_gets_that_message_too():
     with pytest.raises(Refusal, match=r"^\[python_missing\] This host"):
-        ModuleInquiry(lambda *_: NOT_FOUND, lambda _: Completed(127)).node(30)
+        ModuleClient(lambda *_: NOT_FOUND, lambda _: Completed(127)).node(30)
 
 
 @pytest.mark.parametrize(("rc", "said"), [(127, "/bin/sh: 1: sudo: not found"), (126, "sh: doas: Permission denied")])
 def test_python_is_not_blamed_for_the_program_that_becomes_root(rc, said):
     result = {**NOT_FOUND, "rc": rc, "module_stdout": "", "module_stderr": f"{said}\r\n"}
     with pytest.raises(Refusal, match=rf"^\[host_unread\] .*{said}.*ansible_become_method"):
-        ModuleInquiry(lambda *_: result, lambda _: Completed(rc, "", f"{said}\n")).node(30)
+        ModuleClient(lambda *_: result, lambda _: Completed(rc, "", f"{said}\n")).node(30)

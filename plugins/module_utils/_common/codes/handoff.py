@@ -13,13 +13,15 @@ MANAGED_ELSEWHERE = Code("managed_elsewhere", "warning", "Flux, Argo CD, a provi
 ALLOCATOR_CONFLICT = Code("allocator_conflict", "error", "A second allocator would run, or the one in use be replaced.")
 ALLOCATOR_UNFIT = Code("allocator_unfit", "error", "The cluster or a node cannot run the chosen stack or allocator.")
 NODE_UNPREPARED = Code("node_unprepared", "error", "A node lacks a driver or toolkit, and nothing would bring one.")
-NODE_NOT_IN_CLUSTER = Code("node_not_in_cluster", "warning", "A GPU host has no kubelet, and is passed over.")
+NODE_NOT_IN_CLUSTER = Code("node_not_in_cluster", "warning", "A GPU host has no kubelet, and is skipped.")
 RUNTIME_PATHS_DIFFER = Code("runtime_paths_differ", "error", "Nodes disagree on the runtime's socket or config.")
 TOOLKIT_OWNER_CONFLICT = Code("toolkit_owner_conflict", "error", "The operator's driver would meet a host toolkit.")
 DROP_IN_VERSION_RISK = Code("drop_in_version_risk", "warning", "The operator's drop-in may be newer than the config.")
 SETTINGS_DIFFER = Code("settings_differ", "error", "A fleet-wide variable has different values on different hosts.")
 FLEET_INCOMPLETE = Code("fleet_incomplete", "error", "The change would reach GPU nodes that this run has not seen.")
-NODES_UNSEEN = Code("nodes_unseen", "warning", "Nodes outside this run may have a GPU, and are fenced.")
+NODES_UNSEEN = Code(
+    "nodes_unseen", "warning", "Nodes outside this run may have a GPU, so the operator is kept off them."
+)
 MIG_UNMANAGED = Code("mig_unmanaged", "error", "Hand-made MIG partitions would be undone.")
 MIG_FAILED = Code("mig_failed", "error", "The MIG manager failed, or its resources did not appear.")
 TAINT_NOT_TOLERATED = Code("taint_not_tolerated", "warning", "A taint keeps the stack's pods off a GPU node.")

@@ -4,6 +4,9 @@ from __future__ import annotations
 
 from ..findings import Code
 
+VARIABLE_UNKNOWN = Code(
+    "variable_unknown", "warning", "A variable has one of the collection's prefixes, and no effect."
+)
 SETTING_INVALID = Code("setting_invalid", "error", "A variable has a value that it cannot take.")
 INPUT_TOO_LARGE = Code("input_too_large", "error", "A play, a variable or a report is past a [limit](limits.md).")
 ROOT_REQUIRED = Code("root_required", "error", "The play does not run as root on a GPU node.")

@@ -29,7 +29,7 @@ def add_sources(module: AnsibleModule, host: Host, sources: Mapping[str, Any]) -
 
 
 def follow_driver(module: AnsibleModule, host: Host, sources: Mapping[str, Any]) -> Diffs:
-    """For an upgrade to or from NVIDIA's packages. The next way back is downloaded from the node's own sources."""
+    """For an upgrade to or from NVIDIA's packages. The next rollback downloads from the node's own sources."""
     if not (sources.get("nvidia_url") or host.read(NVIDIA_FILE)):
         return []
     return add_sources(module, host, {name: value for name, value in sources.items() if not name.startswith("toolkit")})
@@ -46,7 +46,7 @@ def commit_sources(module: AnsibleModule, host: Host, additions: dict[str, bytes
             for path in changes:
                 _write(module, path, before[path])
             raise codes.APT_REFRESH_FAILED.refusal(
-                f"`apt-get update` failed, so the sources are as they were: {error}", "Mend that and run again."
+                f"`apt-get update` failed, so the sources are as they were: {error}", "Fix that, and run again."
             )
     return [
         {"after_header": path, "before": redact((before[path] or b"").decode()), "after": redact(content.decode())}

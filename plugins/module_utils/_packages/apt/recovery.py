@@ -35,7 +35,7 @@ def recover(host: Host, added: Sequence[str], error: str, output: str) -> Findin
             f"{_build_remedy(host, log)} The whole log is in {KEPT_LOG}.",
         )
     return packages.PACKAGE_INSTALL_FAILED.finding(
-        f"{redact(_cause(error, output))} {outcome}", "Mend that and run again."
+        f"{redact(_cause(error, output))} {outcome}", "Fix that, and run again."
     )
 
 

@@ -126,7 +126,7 @@ class ScratchApt:
         if not targets.ok:
             raise codes.APT_REFRESH_FAILED.refusal(
                 f"apt cannot read its sources: {self.with_real_paths(complaints(targets))}",
-                "Mend them until `apt-get update` passes.",
+                "Fix them until `apt-get update` passes.",
             )
         rows = (line.split("\t") for line in targets.stdout.splitlines())
         return {(origin, location(uri), suite) for origin, uri, suite in rows}

@@ -76,11 +76,11 @@ class Packages:
 
     def trust(self, keys: Sequence[str]) -> None:
         for error in filter(None, map(self.tool.trust, keys)):
-            raise codes.PACKAGE_INSTALL_FAILED.refusal(error, "Mend that and run again.")
+            raise codes.PACKAGE_INSTALL_FAILED.refusal(error, "Fix that, and run again.")
 
     def installed(self, names: Collection[str]) -> list[Rpm]:
         return [rpm for rpm in installed_rpms(self._host) if rpm.qualified_name in names]
 
     def must(self, done: Completed) -> None:
         if not done.ok:
-            raise codes.PACKAGE_INSTALL_FAILED.refusal(self.tool.complaints(done), "Mend that and run again.")
+            raise codes.PACKAGE_INSTALL_FAILED.refusal(self.tool.complaints(done), "Fix that, and run again.")

@@ -60,7 +60,7 @@ def enabled_in(host: Host, file: str) -> dict[str, Mapping[str, str]]:
     parser = configparser.ConfigParser(interpolation=None, strict=False)
     try:
         parser.read_string(host.read(file) or "")
-    except configparser.Error:  # dnf passes over such a file too.
+    except configparser.Error:  # dnf ignores such a file too.
         return {}
     return {name: parser[name] for name in parser.sections() if boolean(parser[name].get("enabled", "1"), strict=False)}
 

@@ -25,7 +25,7 @@ _VERBS = {
     "replace": (*_INSTALL, "--force-resolution", "--allow-vendor-change", "--allow-unsigned-rpm"),
     "remove": ("remove", "--no-clean-deps"),
 }
-# These say that a reboot or a restart is due, or that somebody's dead repository was passed over.
+# These say that a reboot or a restart is due, or that somebody's dead repository was skipped.
 _NOTICES = (102, 103, 106)
 
 

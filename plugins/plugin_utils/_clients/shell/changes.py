@@ -63,7 +63,9 @@ def perform(shell: Shell, operations: Sequence[Operation]) -> list[str]:
     fields = words.decode(errors="replace").split("\0")[:-1]
     for each, status, output in zip(operations, fields[::2], fields[1::2]):
         if status != "0":
-            failure = each.failure or SHELL_FAILED.finding(f"{' '.join(each.words[:2])} failed.", "Mend that cause.")
+            failure = each.failure or SHELL_FAILED.finding(
+                f"{' '.join(each.words[:2])} failed.", "Fix that, and run again."
+            )
             said = redact(" ".join(output.split()))[-600:]
             raise Refusal(replace(failure, message=f"{failure.message} {said}".strip()))
     if len(fields) != 2 * len(operations):

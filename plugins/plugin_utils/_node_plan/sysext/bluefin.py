@@ -14,7 +14,7 @@ from ....module_utils._common.paths import SYSEXT_STORE
 from ....module_utils._sysext.images import DIRECTORIES, RELEASES
 from ....module_utils._sysext.observe import DRIVER_UNITS, LDCONFIG, LOAD, Sysext
 from ..._clients.shell.changes import Operation, operation
-from ..builder import Draft, Impact
+from ..builder import Impact, PlanBuilder
 from . import flavours
 from .health import image_mismatch
 from .steps import MERGE, SELECT, add_step, refresh_impact, unit
@@ -26,52 +26,56 @@ _NOT_ARRIVED = codes.FETCH_FAILED.finding(f"The fetch left no image in {SYSEXT_S
 _ANOTHER_SOURCE = "Set sysext_guard_source_url to a directory that has it, or update the OS first."
 
 
-def plan_flavour(draft: Draft, sysext: Sysext, flavour: str) -> list[str]:
+def plan_flavour(builder: PlanBuilder, sysext: Sysext, flavour: str) -> list[str]:
     """The OS versions whose image will be staged."""
-    booted, is_merged = draft.node.system.os_version, flavour in sysext.merged_flavours
-    replaces = bool(sysext.merged_flavours - {flavour}) or (not is_merged and draft.node.driver.loaded is not None)
+    booted, is_merged = builder.node.system.os_version, flavour in sysext.merged_flavours
+    replaces = bool(sysext.merged_flavours - {flavour}) or (not is_merged and builder.node.driver.loaded is not None)
     usable = list(dict.fromkeys([sysext.next_boot] if replaces else [booted, sysext.next_boot]))
     # The OS's own source has only its latest release, so it is not asked about a rollback's.
-    wanted = dict.fromkeys([*usable, *(sysext.fallbacks if draft.settings.sysext_guard.source_url else ())])
-    lacking = [version for version in wanted if not flavours.boots_with(draft.node, sysext, flavour, version)]
+    wanted = dict.fromkeys([*usable, *(sysext.fallbacks if builder.settings.sysext_guard.source_url else ())])
+    lacking = [version for version in wanted if not flavours.boots_with(builder.node, sysext, flavour, version)]
     has_none = set(usable) <= set(lacking) and (replaces or not is_merged)
-    arriving = _plan_fetch(draft, sysext, flavour, lacking, one_of=usable if has_none else [])
-    _plan_selection(draft, sysext, flavour, arriving, Impact.OUTAGE if replaces else Impact.NONE)
-    draft.findings += [
+    arriving = _plan_fetch(builder, sysext, flavour, lacking, one_of=usable if has_none else [])
+    _plan_selection(builder, sysext, flavour, arriving, Impact.OUTAGE if replaces else Impact.NONE)
+    builder.findings += [
         flavours.driverless_boot(flavour, version, sysext)
         for version in (sysext.next_boot, *sysext.fallbacks)
-        if version not in arriving and not flavours.boots_with(draft.node, sysext, flavour, version)
+        if version not in arriving and not flavours.boots_with(builder.node, sysext, flavour, version)
     ]
     if replaces:
-        draft.reboot_reasons.append(f"{flavour} replaces the running driver")
+        builder.reboot_reasons.append(f"{flavour} replaces the running driver")
     elif not is_merged and booted in lacking and booted not in arriving:
-        draft.reboot_reasons.append(f"only the staged OS {sysext.next_boot} has {flavour}")
+        builder.reboot_reasons.append(f"only the staged OS {sysext.next_boot} has {flavour}")
     elif not is_merged:
-        plan_merge(draft, flavour)
+        plan_merge(builder, flavour)
     return arriving
 
 
-def plan_merge(draft: Draft, flavour: str) -> None:
+def plan_merge(builder: PlanBuilder, flavour: str) -> None:
     refused = codes.IMAGE_MISMATCH.finding(
-        f"systemd-sysext did not merge {flavour}: its image is not for OS {draft.node.system.os_version}.",
+        f"systemd-sysext did not merge {flavour}: its image is not for OS {builder.node.system.os_version}.",
         "Delete the image, and run again.",
     )
     operations = [
-        operation("systemd-sysext", "refresh", failure=codes.UNIT_FAILED.finding("The merge failed.", "Mend that.")),
+        operation(
+            "systemd-sysext",
+            "refresh",
+            failure=codes.UNIT_FAILED.finding("The merge failed.", "Read `journalctl -u systemd-sysext`."),
+        ),
         operation("matches", f"{RELEASES}/extension-release.{flavour}*", failure=refused),
         operation("systemctl", "daemon-reload"),
-        *_starts(draft),
+        *_starts(builder),
     ]
-    add_step(draft, MERGE, f"Merge {flavour} and load its modules", operations, refresh_impact(draft))
-    draft.driver_will_work = True
+    add_step(builder, MERGE, f"Merge {flavour} and load its modules", operations, refresh_impact(builder))
+    builder.driver_will_work = True
 
 
-def plan_load(draft: Draft, sysext: Sysext) -> bool:
+def plan_load(builder: PlanBuilder, sysext: Sysext) -> bool:
     """Whether there are units left to start. A plain modprobe does not find an extension's modules."""
     if all(sysext.units.get(name, "active") == "active" for name in (LOAD, LDCONFIG)):
         return False
-    add_step(draft, "load", f"Start {LOAD} and the driver's other units", _starts(draft))
-    draft.driver_will_work = True
+    add_step(builder, "load", f"Start {LOAD} and the driver's other units", _starts(builder))
+    builder.driver_will_work = True
     return True
 
 
@@ -83,12 +87,14 @@ def removal(sysext: Sysext, *, in_use: bool) -> list[Operation]:
     return [*disabling, *(operation("remove", image.path) for image in (*sysext.staged, *sysext.stored))]
 
 
-def _starts(draft: Draft) -> list[Operation]:
+def _starts(builder: PlanBuilder) -> list[Operation]:
     """By name: asking for multi-user.target again, as the OS does, would also start what somebody has stopped."""
-    return [unit(draft, "start", name) for name in DRIVER_UNITS]
+    return [unit(builder, "start", name) for name in DRIVER_UNITS]
 
 
-def _plan_fetch(draft: Draft, sysext: Sysext, flavour: str, lacking: list[str], *, one_of: list[str]) -> list[str]:
+def _plan_fetch(
+    builder: PlanBuilder, sysext: Sysext, flavour: str, lacking: list[str], *, one_of: list[str]
+) -> list[str]:
     """The versions that the store will have. Unless `one_of` is empty, it must get one of those."""
     for mask in sysext.masks:
         if mask.flavour == flavour and mask.version in lacking:
@@ -97,48 +103,50 @@ def _plan_fetch(draft: Draft, sysext: Sysext, flavour: str, lacking: list[str], 
     missing, fetched = [version for version in lacking if version not in stored], []
     essential = bool(one_of) and not set(one_of) & set(stored)
     try:
-        offered = _offered_versions(draft, sysext, flavour) if missing else []
+        offered = _offered_versions(builder, sysext, flavour) if missing else []
         fetched = [version for version in missing if version in offered]
         if essential and not set(one_of) & set(fetched):
-            raise _unavailable(draft, sysext, flavour, one_of, offered)
+            raise _unavailable(builder, sysext, flavour, one_of, offered)
     except Refusal:
         if essential:
             raise
     if fetched:
-        failure = codes.FETCH_FAILED.finding(f"{flavour} could not be fetched.", "Mend that, and run again.")
-        operations = [_sysupdate(draft, sysext, flavour, SYSEXT_STORE, "update", version) for version in fetched]
+        failure = codes.FETCH_FAILED.finding(f"{flavour} could not be fetched.", "Fix that, and run again.")
+        operations = [_sysupdate(builder, sysext, flavour, SYSEXT_STORE, "update", version) for version in fetched]
         summary = f"Fetch {flavour} for OS {' and '.join(fetched)}, to where nothing merges it"
-        add_step(draft, "fetch", summary, [Operation(each.words, failure) for each in operations])
+        add_step(builder, "fetch", summary, [Operation(each.words, failure) for each in operations])
     return [version for version in lacking if version in stored or version in fetched]
 
 
-def _offered_versions(draft: Draft, sysext: Sysext, flavour: str) -> list[str]:
+def _offered_versions(builder: PlanBuilder, sysext: Sysext, flavour: str) -> list[str]:
     known = [name for name, feature in sysext.features.items() if feature.transfer]
     if flavour not in known:
         raise codes.FLAVOUR_UNKNOWN.refusal(
-            f"OS {draft.node.system.os_version} has no flavour {flavour}; it has {', '.join(known) or 'none'}.",
+            f"OS {builder.node.system.os_version} has no flavour {flavour}; it has {', '.join(known) or 'none'}.",
             "Correct sysext_guard_flavour, or update the OS.",
         )
-    failure = codes.FETCH_FAILED.finding(f"The source of {flavour} cannot be read.", "Mend that, and run again.")
-    listing = _sysupdate(draft, sysext, flavour, "", "--json=short", "list")
-    return draft.inquiry.sysupdate_versions(Operation(listing.words, failure))
+    failure = codes.FETCH_FAILED.finding(f"The source of {flavour} cannot be read.", "Fix that, and run again.")
+    listing = _sysupdate(builder, sysext, flavour, "", "--json=short", "list")
+    return builder.client.sysupdate_versions(Operation(listing.words, failure))
 
 
-def _unavailable(draft: Draft, sysext: Sysext, flavour: str, versions: list[str], offered: list[str]) -> Refusal:
+def _unavailable(
+    builder: PlanBuilder, sysext: Sysext, flavour: str, versions: list[str], offered: list[str]
+) -> Refusal:
     message = f"The source has {flavour} for OS {', '.join(offered) or 'none'}, not for {' or '.join(versions)}."
-    mismatch = image_mismatch(draft.node, sysext) if sysext.held_flavours == {flavour} else None
+    mismatch = image_mismatch(builder.node, sysext) if sysext.held_flavours == {flavour} else None
     if mismatch:
         return codes.IMAGE_MISMATCH.refusal(f"{mismatch.message} {message}", _ANOTHER_SOURCE)
     return codes.FETCH_FAILED.refusal(message, _ANOTHER_SOURCE)
 
 
-def _sysupdate(draft: Draft, sysext: Sysext, flavour: str, target: str, *arguments: str) -> Operation:
-    wish = draft.settings.sysext_guard
+def _sysupdate(builder: PlanBuilder, sysext: Sysext, flavour: str, target: str, *arguments: str) -> Operation:
+    desired = builder.settings.sysext_guard
     transfer = sysext.features[flavour].transfer
-    return operation("sysupdate", wish.fetch_timeout, target, wish.source_url or "", *transfer, "--", *arguments)
+    return operation("sysupdate", desired.fetch_timeout, target, desired.source_url or "", *transfer, "--", *arguments)
 
 
-def _plan_selection(draft: Draft, sysext: Sysext, flavour: str, arriving: list[str], impact: Impact) -> None:
+def _plan_selection(builder: PlanBuilder, sysext: Sysext, flavour: str, arriving: list[str], impact: Impact) -> None:
     """The others go before this one comes, so that no moment has two."""
     others = sorted(sysext.held_flavours - {flavour})
     images = [f"{SYSEXT_STORE}/{flavour}_{version}" for version in arriving]
@@ -147,24 +155,28 @@ def _plan_selection(draft: Draft, sysext: Sysext, flavour: str, arriving: list[s
     operations += [operation("remove", image.path) for image in sysext.stored if others and image.flavour != flavour]
     operations += [operation("move", image.path, SYSEXT_STORE) for image in sysext.staged if image.flavour != flavour]
     operations += [operation("move_image", image, _LASTING) for image in images]
-    operations += _enabling(draft, sysext, flavour)
+    operations += _enabling(builder, sysext, flavour)
     if operations:
         replaced = f", and set {' and '.join(others)} aside" if others else ""
-        add_step(draft, SELECT, f"Stage and enable {flavour}{replaced}", operations, impact)
+        add_step(builder, SELECT, f"Stage and enable {flavour}{replaced}", operations, impact)
 
 
-def _enabling(draft: Draft, sysext: Sysext, flavour: str) -> list[Operation]:
+def _enabling(builder: PlanBuilder, sysext: Sysext, flavour: str) -> list[Operation]:
     """An update fetches only enabled features' images. One that somebody switched off stays so unless it is named."""
     feature = sysext.features.get(flavour)
     switched_off = feature is not None and any(not each.path.startswith("/usr/") for each in feature.switches)
     if flavour in sysext.enabled:
         return []
-    if feature and feature.transfer and (draft.settings.sysext_guard.flavour or not switched_off or not sysext.staged):
+    if (
+        feature
+        and feature.transfer
+        and (builder.settings.sysext_guard.flavour or not switched_off or not sysext.staged)
+    ):
         return _set_feature(sysext, flavour, enabled=True)
-    draft.findings.append(
+    builder.findings.append(
         codes.BOOT_WITHOUT_DRIVER.finding(
             f"No sysupdate feature is enabled for {flavour}, so the next OS update will boot with no driver.",
-            "Name a flavour that the OS has in sysext_guard_flavour, and run site.",
+            "Name a flavour that the OS has in sysext_guard_flavour, and run gpufleet.nvidia.site.",
         )
     )
     return []

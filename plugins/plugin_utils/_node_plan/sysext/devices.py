@@ -6,7 +6,7 @@ from ....module_utils._common.codes import sysext as codes
 from ....module_utils._common.findings import Finding
 from ....module_utils._node.toolkit import ACCEPT_UNPRIVILEGED, Toolkit
 from ....module_utils._sysext.observe import Sysext
-from ..builder import Draft
+from ..builder import PlanBuilder
 from ..toolkit_switches import set_switch
 from .steps import add_step
 
@@ -21,12 +21,12 @@ def device_access(toolkit: Toolkit) -> Finding:
     )
 
 
-def plan_device_access(draft: Draft, sysext: Sysext) -> None:
+def plan_device_access(builder: PlanBuilder, sysext: Sysext) -> None:
     """The runtime reads its file at each container's start, so nothing is restarted."""
-    strict = draft.settings.sysext_guard.strict_devices
+    strict = builder.settings.sysext_guard.strict_devices
     if strict is None:
-        draft.findings.append(device_access(draft.node.toolkit))
-    elif strict != draft.node.toolkit.strict_devices:
+        builder.findings.append(device_access(builder.node.toolkit))
+    elif strict != builder.node.toolkit.strict_devices:
         operations = set_switch(sysext.toolkit.runtime_config or "", ACCEPT_UNPRIVILEGED, on=not strict)
         summary = f"{'Cut off' if strict else 'Admit'} unprivileged pods that ask for GPUs by NVIDIA_VISIBLE_DEVICES"
-        add_step(draft, "devices", summary, operations)
+        add_step(builder, "devices", summary, operations)

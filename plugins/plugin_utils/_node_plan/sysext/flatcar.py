@@ -10,12 +10,12 @@ from ....module_utils._sysext.images import FLAVOUR
 from ....module_utils._sysext.observe import FLATCAR_LIST, FLATCAR_STORE, Sysext
 from ....module_utils._sysext.slots import UNNAMED_UPDATE
 from ..._clients.shell.changes import Operation, operation
-from ..builder import Draft, Impact
+from ..builder import Impact, PlanBuilder
 from .steps import SELECT, add_step
 
 
-def plan_flavour(draft: Draft, sysext: Sysext, flavour: str) -> None:
-    version, named = draft.node.system.os_version, draft.settings.sysext_guard.flavour
+def plan_flavour(builder: PlanBuilder, sysext: Sysext, flavour: str) -> None:
+    version, named = builder.node.system.os_version, builder.settings.sysext_guard.flavour
     others = sorted(sysext.held_flavours - {flavour})
     reboots = sysext.merged_flavours != {flavour}
     # A staged update boots next, and falls back to the booted version if it fails.
@@ -26,21 +26,21 @@ def plan_flavour(draft: Draft, sysext: Sysext, flavour: str) -> None:
     if others or enables:
         operations = _keep_only(sysext, flavour, listed=enables or flavour in sysext.enabled)
         summary = f"Enable {flavour}" + (f" in place of {' and '.join(others)}" if others else "")
-        add_step(draft, SELECT, summary, operations, Impact.OUTAGE if reboots else Impact.NONE)
+        add_step(builder, SELECT, summary, operations, Impact.OUTAGE if reboots else Impact.NONE)
     elif flavour not in sysext.enabled:
         message = f"{FLATCAR_LIST} does not list {flavour}, so the next OS update will boot with no driver."
-        draft.findings.append(
+        builder.findings.append(
             codes.BOOT_WITHOUT_DRIVER.finding(
                 message, f"{missing.remedy} Then add it there." if missing else "Add it there."
             )
         )
     if reboots:
-        draft.reboot_reasons.append(f"Flatcar merges {flavour} at boot")
+        builder.reboot_reasons.append(f"Flatcar merges {flavour} at boot")
 
 
-def download_at_boot(draft: Draft, sysext: Sysext) -> Finding | None:
+def download_at_boot(builder: PlanBuilder, sysext: Sysext) -> Finding | None:
     """A merged flavour is trusted to come back unless the next boot is known to be another version's."""
-    trusted = sysext.merged_flavours if sysext.next_boot in (draft.node.system.os_version, UNNAMED_UPDATE) else set()
+    trusted = sysext.merged_flavours if sysext.next_boot in (builder.node.system.os_version, UNNAMED_UPDATE) else set()
     missing = (_missing_image(sysext, flavour, sysext.next_boot) for flavour in sorted(set(sysext.enabled) - trusted))
     return next(filter(None, missing), None)
 

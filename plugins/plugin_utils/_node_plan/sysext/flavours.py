@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from ....module_utils._common.codes import sysext as codes
 from ....module_utils._common.findings import Finding
-from ....module_utils._node.architectures import OPEN, PROPRIETARY, architecture_of, objection
+from ....module_utils._node.architectures import OPEN, PROPRIETARY, architecture_of, blocker
 from ....module_utils._node.facts import Node
 from ....module_utils._node.pci import Gpu, Pci
 from ....module_utils._sysext.observe import FLATCAR, Sysext
@@ -24,7 +24,7 @@ def conflict(sysext: Sysext, wanted: str | None = None) -> Finding | None:
     places += [f"sysext_guard_flavour asks for {wanted}"] if wanted and wanted not in found else []
     return codes.FLAVOUR_CONFLICT.finding(
         f"A node can run only one driver flavour, but {'; '.join(places)}.",
-        f"Name the one to keep in sysext_guard_flavour, and run site with {SWITCH}.",
+        f"Name the one to keep in sysext_guard_flavour, and run gpufleet.nvidia.site with {SWITCH}.",
     )
 
 
@@ -33,7 +33,7 @@ def unusable_cards(pci: Pci, flavour: str) -> dict[Gpu, str]:
     branch = re.search(r"-(\d{3})\b", flavour)
     modules = OPEN if "-open" in flavour else PROPRIETARY
     reasons = (
-        (gpu, objection(architecture_of(int(gpu.device_id, 16)), modules, int(branch[1]) if branch else None))
+        (gpu, blocker(architecture_of(int(gpu.device_id, 16)), modules, int(branch[1]) if branch else None))
         for gpu in pci.managed_gpus
     )
     return {gpu: reason for gpu, reason in reasons if reason}
@@ -60,7 +60,7 @@ def driverless_boot(flavour: str, version: str, sysext: Sysext) -> Finding:
     occasion = "The next boot" if version == sysext.next_boot else "A rollback"
     return codes.BOOT_WITHOUT_DRIVER.finding(
         f"{occasion} starts OS {version}, for which no image of {flavour} is staged: it would have no driver.",
-        "Run site with sysext_guard_source_url set to a directory that has that version's image.",
+        "Run gpufleet.nvidia.site with sysext_guard_source_url set to a directory that has that version's image.",
     )
 
 

@@ -59,7 +59,8 @@ def image_mismatch(node: Node, sysext: Sysext) -> Finding | None:
         return None
     return codes.IMAGE_MISMATCH.finding(
         f"OS {booted} is booted, but the only staged images are {', '.join(image.path for image in sysext.staged)}.",
-        "Run site with sysext_guard_source_url set to a directory that has this version's image, or update the OS.",
+        "Run gpufleet.nvidia.site with sysext_guard_source_url set to a directory that has this version's image, "
+        "or update the OS.",
     )
 
 
@@ -97,7 +98,10 @@ def handler_fault(node: Node, sysext: Sysext) -> Finding | None:
         state = sysext.units.get(ACTIVATION)
         cause = "the toolkit's extension is not merged" + (f", and {ACTIVATION} is {state}" if state else "")
     elif runtime.config and runtime.config.error:
-        cause, remedy = f"its config does not load: {runtime.config.error.rstrip('.')}", "Mend it, and run site."
+        cause, remedy = (
+            f"its config does not load: {runtime.config.error.rstrip('.')}",
+            "Fix it, and run gpufleet.nvidia.site.",
+        )
     elif runtime.kind == K0S:
         cause = "the OS does not give k0s the drop-in that defines it"
     elif restart_loads_handler(node, sysext):
@@ -132,7 +136,10 @@ def _fault_after_merge(node: Node, sysext: Sysext, verdict: Verdict) -> Verdict:
         return Verdict(health.NOT_LOADED, finding)
     if verdict.finding and verdict.health in (health.VERSION_MISMATCH, health.REBOOT_NEEDED):
         message = f"Module {node.driver.loaded} is loaded, but {flavour} has {node.driver.library_version}."
-        return Verdict(health.REBOOT_NEEDED, driver_codes.DRIVER_REBOOT_NEEDED.finding(message, "Reboot."))
+        return Verdict(
+            health.REBOOT_NEEDED,
+            driver_codes.DRIVER_REBOOT_NEEDED.finding(message, "Run gpufleet.nvidia.reboot on it."),
+        )
     if verdict.finding and verdict.health == health.INCOMPLETE:
         return Verdict(verdict.health, replace(verdict.finding, remedy="Run `ldconfig -X`."))
     return verdict

@@ -15,32 +15,32 @@ from . import nvidia_apt
 from .offers import Offer, Packaging, with_headers
 
 if TYPE_CHECKING:
-    from ..builder import Draft
+    from ..builder import PlanBuilder
 
 _BRANCH_OF_RELEASE = {"12": 535, "13": 550}
 
 
-def _why_nvidia(draft: Draft) -> str | None:
+def _why_nvidia(builder: PlanBuilder) -> str | None:
     """None where the driver is, or is to be, Debian's own."""
-    node, wish = draft.node, draft.settings.host_driver
+    node, desired = builder.node, builder.settings.host_driver
     if installed := nvidia_apt.installed_source(node):
         return "the installed driver is from there" if installed == nvidia_apt.NVIDIA else None
-    if wish.source != "auto":
-        return "host_driver_source says so" if wish.source == nvidia_apt.NVIDIA else None
-    if wish.packages:
+    if desired.source != "auto":
+        return "host_driver_source says so" if desired.source == nvidia_apt.NVIDIA else None
+    if desired.packages:
         return None
     debians = _BRANCH_OF_RELEASE[node.system.os_version]
-    if (wanted := wish.branch or branch_of(node.driver.library_version or "") or 0) > debians:
+    if (wanted := desired.branch or branch_of(node.driver.library_version or "") or 0) > debians:
         return f"Debian has no branch {wanted}"
-    if (node.pci.last_branch or debians) >= debians and (objections := node.pci.objections(None, debians)):
-        return objections[0]
+    if (node.pci.last_branch or debians) >= debians and (blockers := node.pci.blockers(None, debians)):
+        return blockers[0]
     return "Debian has no Fabric Manager" if node.driver.fabric else None
 
 
-def _sources(draft: Draft) -> dict[str, Any]:
-    if _why_nvidia(draft):
-        return nvidia_apt.sources(draft)
-    return {"non_free": draft.settings.host_driver.manage_repository, **nvidia_apt.distribution_sources(draft)}
+def _sources(builder: PlanBuilder) -> dict[str, Any]:
+    if _why_nvidia(builder):
+        return nvidia_apt.sources(builder)
+    return {"non_free": builder.settings.host_driver.manage_repository, **nvidia_apt.distribution_sources(builder)}
 
 
 def _nvidia_names(_branch: int, flavour: str) -> nvidia_apt.Names:
@@ -53,20 +53,20 @@ def _installed_names(branch: int, flavour: str) -> nvidia_apt.Names:
     return _nvidia_names(branch, flavour)._replace(libraries="libcuda1")
 
 
-def _same_series(draft: Draft, names: list[str]) -> tuple[list[str], dict[str, Any]]:
-    if nvidia_apt.installed_source(draft.node) == nvidia_apt.NVIDIA:
-        return nvidia_apt.same_series(draft, _installed_names, names)
-    return names, nvidia_apt.distribution_sources(draft)
+def _same_series(builder: PlanBuilder, names: list[str]) -> tuple[list[str], dict[str, Any]]:
+    if nvidia_apt.installed_source(builder.node) == nvidia_apt.NVIDIA:
+        return nvidia_apt.same_series(builder, _installed_names, names)
+    return names, nvidia_apt.distribution_sources(builder)
 
 
-def _offers(draft: Draft) -> Iterator[Offer]:
-    if why := _why_nvidia(draft):
-        yield from nvidia_apt.offers(draft, _nvidia_names, why)
+def _offers(builder: PlanBuilder) -> Iterator[Offer]:
+    if why := _why_nvidia(builder):
+        yield from nvidia_apt.offers(builder, _nvidia_names, why)
         return
-    yield _current(draft.node, OPEN)
-    yield _current(draft.node, PROPRIETARY)
-    if branch := draft.settings.host_driver.branch or draft.node.pci.last_branch:
-        yield _tesla(draft.node, branch)
+    yield _current(builder.node, OPEN)
+    yield _current(builder.node, PROPRIETARY)
+    if branch := builder.settings.host_driver.branch or builder.node.pci.last_branch:
+        yield _tesla(builder.node, branch)
 
 
 def _installed(node: Node) -> tuple[Offer, str] | None:

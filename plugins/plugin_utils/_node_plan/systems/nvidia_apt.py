@@ -19,7 +19,7 @@ from ....module_utils._packages.preview import Simulation
 from .offers import Fabric, Offer, preferred_flavour, unfit, with_headers
 
 if TYPE_CHECKING:
-    from ..builder import Draft
+    from ..builder import PlanBuilder
 
 NVIDIA, DISTRIBUTION = "nvidia", "distribution"
 # The last branch for Maxwell to Volta, and the last whose Ubuntu packages carry their branch in their names.
@@ -67,58 +67,58 @@ def installed_source(node: Node) -> str | None:
     return next((source for source, sign in _SIGNS if any(map(sign.fullmatch, names))), None)
 
 
-def sources(draft: Draft, *, last_resort: bool = False) -> dict[str, Any]:
+def sources(builder: PlanBuilder, *, last_resort: bool = False) -> dict[str, Any]:
     """As a last resort the repository gives only what the distribution lacks, and cannot displace its driver."""
-    wish, system = draft.settings.host_driver, draft.node.system
-    if not wish.manage_repository:
+    desired, system = builder.settings.host_driver, builder.node.system
+    if not desired.manage_repository:
         return {}
     return {
-        "nvidia_url": f"{wish.repository_url.rstrip('/')}/{system.os_id}{system.os_version.replace('.', '')}",
-        "nvidia_key_url": wish.repository_key_url,
+        "nvidia_url": f"{desired.repository_url.rstrip('/')}/{system.os_id}{system.os_version.replace('.', '')}",
+        "nvidia_key_url": desired.repository_key_url,
         "nvidia_last_resort": last_resort,
     }
 
 
-def distribution_sources(draft: Draft) -> dict[str, Any]:
+def distribution_sources(builder: PlanBuilder) -> dict[str, Any]:
     """An earlier run may have added the repository, which must not outbid the distribution's driver."""
-    wish = draft.settings.host_driver
-    return {"nvidia_last_resort": True} if wish.manage_repository and not wish.packages else {}
+    desired = builder.settings.host_driver
+    return {"nvidia_last_resort": True} if desired.manage_repository and not desired.packages else {}
 
 
-def offers(draft: Draft, naming: Naming, why: str) -> Iterator[Offer]:
+def offers(builder: PlanBuilder, naming: Naming, why: str) -> Iterator[Offer]:
     """The newest release that fits. `why` says what made this the source."""
-    wish, found = draft.settings.host_driver, _releases(draft, naming, draft.settings.host_driver.branch)
-    reasons = [_objection(draft, release, found) for release in found.releases]
+    desired, found = builder.settings.host_driver, _releases(builder, naming, builder.settings.host_driver.branch)
+    reasons = [_blocker(builder, release, found) for release in found.releases]
     for release in (release for release, reason in zip(found.releases, reasons) if reason is None):
-        module, *others = _resolved(draft, release.version, release.requests)
+        module, *others = _resolved(builder, release.version, release.requests)
         branch = branch_of(release.version)
-        yield Offer(module, branch, release.flavour, tuple(others), (), with_headers(draft.node, module))
+        yield Offer(module, branch, release.flavour, tuple(others), (), with_headers(builder.node, module))
         return
     raise codes.DRIVER_PACKAGE_UNAVAILABLE.refusal(
         f"NVIDIA's repository is the source, because {why}, and has no driver for this node: "
         f"{'; '.join(list(dict.fromkeys(filter(None, reasons)))[:5]) or 'apt sees none of its packages'}.",
         "Check host_driver_branch, host_driver_flavour and host_driver_source, and that "
-        f"{'host_driver_repository_url' if wish.manage_repository else 'a source of the node'} has the repository.",
+        f"{'host_driver_repository_url' if desired.manage_repository else 'a source of the node'} has the repository.",
     )
 
 
-def same_series(draft: Draft, naming: Naming, names: list[str]) -> tuple[list[str], dict[str, Any]]:
+def same_series(builder: PlanBuilder, naming: Naming, names: list[str]) -> tuple[list[str], dict[str, Any]]:
     """The installed packages at the newest release of their branch."""
-    installed = draft.node.driver.library_version or ""
-    found = _releases(draft, naming, branch_of(installed))
+    installed = builder.node.driver.library_version or ""
+    found = _releases(builder, naming, branch_of(installed))
     newer = (
         release.version
         for release in found.releases
         if branch_of(release.version) == branch_of(installed)
         and natural_order(release.version) > natural_order(installed)
-        and _objection(draft, release, found) is None
+        and _blocker(builder, release, found) is None
     )
     version = next(newer, None)
     if version is None:
-        return [], sources(draft)
-    offered = draft.inquiry.packages(versions_of=names, nvidia_only=True, **sources(draft)).versions
+        return [], sources(builder)
+    offered = builder.client.packages(versions_of=names, nvidia_only=True, **sources(builder)).versions
     parts = [name for name in names if not _skips_release(offered[name], version)]
-    return _resolved(draft, version, parts), sources(draft)
+    return _resolved(builder, version, parts), sources(builder)
 
 
 def _skips_release(offered: list[str], version: str) -> bool:
@@ -127,14 +127,14 @@ def _skips_release(offered: list[str], version: str) -> bool:
     return bool(releases) and version not in releases
 
 
-def fabric(draft: Draft, version: str) -> Iterator[Fabric]:
+def fabric(builder: PlanBuilder, version: str) -> Iterator[Fabric]:
     """The node's own sources first. NVIDIA dropped the branch from these names at 580; Ubuntu keeps it."""
     additions: list[dict[str, Any]] = [{}]
-    if draft.settings.host_driver.source != DISTRIBUTION:
-        additions.append(sources(draft, last_resort=installed_source(draft.node) != NVIDIA))
+    if builder.settings.host_driver.source != DISTRIBUTION:
+        additions.append(sources(builder, last_resort=installed_source(builder.node) != NVIDIA))
     suffixes = ["", f"-{branch_of(version)}"]
-    source = installed_source(draft.node) or draft.settings.host_driver.source
-    if draft.node.system.os_id == "ubuntu" and source != NVIDIA:
+    source = installed_source(builder.node) or builder.settings.host_driver.source
+    if builder.node.system.os_id == "ubuntu" and source != NVIDIA:
         suffixes.reverse()
     for added in additions:
         for suffix in suffixes:
@@ -163,12 +163,12 @@ class _Catalogue(NamedTuple):
     managed: set[str | None]
 
 
-def _releases(draft: Draft, naming: Naming, branch: int | None) -> _Catalogue:
-    branches = [branch] if branch else [LAST_NAMED_BRANCH + 1, draft.node.pci.last_branch or LAST_NAMED_BRANCH]
+def _releases(builder: PlanBuilder, naming: Naming, branch: int | None) -> _Catalogue:
+    branches = [branch] if branch else [LAST_NAMED_BRANCH + 1, builder.node.pci.last_branch or LAST_NAMED_BRANCH]
     drivers = {(naming(each, flavour), flavour) for each in branches for flavour in (OPEN, PROPRIETARY)}
     managers = ["nvidia-fabricmanager", f"nvidia-fabricmanager-{branches[-1]}"]
     asked = {name for names, _ in drivers for name in (names.module, names.libraries, *names.optional)}
-    offered = draft.inquiry.packages(versions_of=[*sorted(asked), *managers], nvidia_only=True, **sources(draft))
+    offered = builder.client.packages(versions_of=[*sorted(asked), *managers], nvidia_only=True, **sources(builder))
     # Newest first, so that the newest revision of a release wins.
     requests = {
         name: {full_version_of(each): f"{name}={each}" for each in reversed(versions)}
@@ -188,24 +188,26 @@ def _releases(draft: Draft, naming: Naming, branch: int | None) -> _Catalogue:
     return _Catalogue(releases, {version for name in managers for version in requests[name]})
 
 
-def _objection(draft: Draft, release: Release, found: _Catalogue) -> str | None:
-    for package in draft.node.installed:
+def _blocker(builder: PlanBuilder, release: Release, found: _Catalogue) -> str | None:
+    for package in builder.node.installed:
         pin = package.name.partition("nvidia-driver-pinning-")[2]
         if pin and not f"{release.version}.".startswith(f"{pin}."):
             return f"{package.name} is installed"
-    lacks_manager = draft.node.driver.fabric and release.version not in found.managed
-    return unfit(draft, release.flavour, branch_of(release.version)) or (
+    if (pinned := builder.settings.host_driver.version) not in (None, release.version):
+        return f"it lacks the pinned {pinned}"
+    lacks_manager = builder.node.driver.fabric and release.version not in found.managed
+    return unfit(builder, release.flavour, branch_of(release.version)) or (
         f"{release.version} has no Fabric Manager" if lacks_manager else None
     )
 
 
-def _resolved(draft: Draft, version: str, requests: Sequence[str]) -> list[str]:
+def _resolved(builder: PlanBuilder, version: str, requests: Sequence[str]) -> list[str]:
     """Every part of the driver that these requests change, by version. Those that were asked for come first."""
-    preview = draft.inquiry.packages(transactions=[["install", *requests]], nvidia_version=version, **sources(draft))
+    preview = builder.client.packages(transactions=[["install", *requests]], nvidia_version=version, **sources(builder))
     if error := preview.simulations[0].error:
         raise codes.DRIVER_PACKAGE_UNAVAILABLE.refusal(
             f"Driver {version} cannot be installed from NVIDIA's repository: {error}",
-            "Mend that, or choose another branch with host_driver_branch.",
+            "Fix that, or choose another branch with host_driver_branch.",
         )
     exact = {
         change.name: f"{change.name}={change.new_version}"

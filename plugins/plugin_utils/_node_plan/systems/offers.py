@@ -11,7 +11,7 @@ from ....module_utils._node.architectures import OPEN, PROPRIETARY
 from ....module_utils._node.facts import Node
 
 if TYPE_CHECKING:
-    from ..builder import Draft
+    from ..builder import PlanBuilder
 
 # Before this branch the open modules refuse GeForce and workstation cards.
 FIRST_GENERAL_OPEN_BRANCH = 545
@@ -62,45 +62,48 @@ class Packaging:
     needs_non_free: bool
     # Packages that `offers` itself needs.
     tools: tuple[str, ...]
-    offers: Callable[[Draft], Iterator[Offer]]
+    offers: Callable[[PlanBuilder], Iterator[Offer]]
     # The offer that is already installed, wholly or in part, and its version.
     installed: Callable[[Node], tuple[Offer, str] | None]
     # Given the driver's full version. The best first.
-    fabric: Callable[[Draft, str], Iterable[Fabric]] = lambda _draft, _version: ()
+    fabric: Callable[[PlanBuilder, str], Iterable[Fabric]] = lambda _builder, _version: ()
     # The request for the headers of a kernel release.
     headers: Callable[[Node, str], str] = lambda _node, release: f"linux-headers-{release}"
     # The options of the package preview that make the driver visible, unless `needs_non_free` says it all.
-    sources: Callable[[Draft], dict[str, Any]] | None = None
+    sources: Callable[[PlanBuilder], dict[str, Any]] | None = None
     # The requests and sources that bring these installed packages to the newest release of their branch.
-    same_series: Callable[[Draft, list[str]], tuple[list[str], dict[str, Any]]] = lambda _draft, names: (names, {})
+    same_series: Callable[[PlanBuilder, list[str]], tuple[list[str], dict[str, Any]]] = lambda _builder, names: (
+        names,
+        {},
+    )
 
     # The ways to install these DKMS packages together with the kernel's headers.
     with_headers: Callable[..., tuple[ModuleSource, ...]] = lambda node, *packages: with_headers(node, *packages)
     # What the packages of host_driver_packages need on top of the system's sources.
-    sources_of_named: Callable[[Draft], Mapping[str, Any] | None] = lambda _draft: None
+    sources_of_named: Callable[[PlanBuilder], Mapping[str, Any] | None] = lambda _builder: None
     # How a node that was about to get DKMS gets the distribution's signed modules. Empty if it cannot.
-    signed_modules: Callable[[Draft], str] = lambda _draft: ""
+    signed_modules: Callable[[PlanBuilder], str] = lambda _builder: ""
     # The package with a kernel's less common modules, such as InfiniBand's, where they are packaged apart.
     extra_modules: Callable[[str], str] | None = None
 
-    def sources_for(self, draft: Draft) -> dict[str, Any]:
+    def sources_for(self, builder: PlanBuilder) -> dict[str, Any]:
         if self.sources:
-            return self.sources(draft)
-        return {"non_free": self.needs_non_free and draft.settings.host_driver.manage_repository}
+            return self.sources(builder)
+        return {"non_free": self.needs_non_free and builder.settings.host_driver.manage_repository}
 
 
 def preferred_flavour(branch: int) -> str:
     return OPEN if branch >= FIRST_GENERAL_OPEN_BRANCH else PROPRIETARY
 
 
-def unfit(draft: Draft, flavour: str | None, branch: int | None) -> str | None:
+def unfit(builder: PlanBuilder, flavour: str | None, branch: int | None) -> str | None:
     """What the pins or the cards have against a driver."""
-    wish = draft.settings.host_driver
-    if wish.branch and branch and branch != wish.branch:
-        return f"branch {branch} is not the pinned {wish.branch}"
-    if flavour and wish.flavour not in ("auto", flavour):
-        return f"not the pinned {wish.flavour} flavour"
-    return "; ".join(draft.node.pci.objections(flavour, branch)) or None
+    desired = builder.settings.host_driver
+    if desired.branch and branch and branch != desired.branch:
+        return f"branch {branch} is not the pinned {desired.branch}"
+    if flavour and desired.flavour not in ("auto", flavour):
+        return f"not the pinned {desired.flavour} flavour"
+    return "; ".join(builder.node.pci.blockers(flavour, branch)) or None
 
 
 def kernel_metapackages(node: Node) -> list[str]:

@@ -17,7 +17,7 @@ from . import nvidia_rpms
 from .offers import ModuleSource, Offer, Packaging, preferred_flavour, unfit
 
 if TYPE_CHECKING:
-    from ..builder import Draft
+    from ..builder import PlanBuilder
 
 _MODULES = {OPEN: "kmod-nvidia-open-dkms", PROPRIETARY: "kmod-nvidia-latest-dkms"}
 _FLAVOUR_OF = {
@@ -59,23 +59,23 @@ def dnf_packaging(
 ) -> Packaging:
     """`repository` gives the system's directory in NVIDIA's repository, and the id of its key."""
 
-    def sources(draft: Draft) -> dict[str, Any]:
-        return nvidia_rpms.repository(draft, *repository(draft.node), evidence=_MODULES[OPEN])
+    def sources(builder: PlanBuilder) -> dict[str, Any]:
+        return nvidia_rpms.repository(builder, *repository(builder.node), evidence=_MODULES[OPEN])
 
     packaging: Packaging = Packaging(
         releases=releases,
         needs_non_free=False,
         tools=(),
-        offers=lambda draft: iter(_offers(draft, sources(draft), kernels)),
+        offers=lambda builder: iter(_offers(builder, sources(builder), kernels)),
         installed=partial(_installed, kernels=kernels),
         fabric=nvidia_rpms.fabric(sources),
         headers=lambda _node, release: kernels.headers(release),
         sources=sources,
-        sources_of_named=lambda draft: _sources_of_named(draft, sources(draft), kernels),
+        sources_of_named=lambda builder: _sources_of_named(builder, sources(builder), kernels),
         with_headers=kernels.ways,
         signed_modules=_signed_modules,
         extra_modules=kernels.extra_modules,
-        same_series=lambda draft, names: nvidia_rpms.same_series(packaging, draft, names),
+        same_series=lambda builder, names: nvidia_rpms.same_series(packaging, builder, names),
     )
     return packaging
 
@@ -86,20 +86,20 @@ def kernel_devel(release: str, package: str = "kernel") -> str:
     return "-".join(filter(None, (package, variant, "devel", re.sub(r"\.(x86_64|aarch64)$", "", version))))
 
 
-def _offers(draft: Draft, sources: dict[str, Any], kernels: Kernels) -> list[Offer]:
-    node = draft.node
+def _offers(builder: PlanBuilder, sources: dict[str, Any], kernels: Kernels) -> list[Offer]:
+    node = builder.node
     devel = kernels.headers(node.kernel.running)
     names = [*_MODULES.values(), *_USERSPACE, *nvidia_rpms.FABRIC_MANAGERS, devel, "dkms", _EPEL]
-    listing = draft.inquiry.packages(versions_of=names, streams=True, **sources)
+    listing = builder.client.packages(versions_of=names, streams=True, **sources)
     newest = {
         (branch_of(version) or 0, flavour): version
         for flavour, module in _MODULES.items()
-        for version in reversed(nvidia_rpms.complete_versions(draft, listing, (module, *_USERSPACE)))
+        for version in reversed(nvidia_rpms.complete_versions(builder, listing, (module, *_USERSPACE)))
     }
     if not newest:
-        raise nvidia_rpms.none_offered(draft, (_MODULES[OPEN], _USERSPACE[0]), listing)
+        raise nvidia_rpms.none_offered(builder, (_MODULES[OPEN], _USERSPACE[0]), listing)
     _refuse_without_headers(node, devel, listing)
-    epel = {"epel": True} if _needs_epel(draft, listing) else {}
+    epel = {"epel": True} if _needs_epel(builder, listing) else {}
 
     def rank(series: tuple[int, str]) -> tuple[bool, int, bool]:
         return _stream(*series) == listing.enabled_stream, series[0], series[1] == preferred_flavour(series[0])
@@ -113,8 +113,8 @@ def _offers(draft: Draft, sources: dict[str, Any], kernels: Kernels) -> list[Off
         if _stream(*series) in listing.streams or not listing.streams
     ]
     if not offers:
-        raise nvidia_rpms.none_offered(draft, ("a numbered stream of nvidia-driver", "its packages"), listing)
-    return nvidia_rpms.shortlist(draft, offers)
+        raise nvidia_rpms.none_offered(builder, ("a numbered stream of nvidia-driver", "its packages"), listing)
+    return nvidia_rpms.shortlist(builder, offers)
 
 
 def _stream(branch: int, flavour: str) -> str:
@@ -141,21 +141,21 @@ def _offer(node: Node, flavour: str, version: str, kernels: Kernels, *, pinned: 
     )
 
 
-def _sources_of_named(draft: Draft, sources: dict[str, Any], kernels: Kernels) -> Mapping[str, Any] | None:
+def _sources_of_named(builder: PlanBuilder, sources: dict[str, Any], kernels: Kernels) -> Mapping[str, Any] | None:
     """The stream that has the DKMS driver of host_driver_packages, and EPEL. The default stream would hide it."""
-    named = dict(request.partition("=")[::2] for request in draft.settings.host_driver.packages)
+    named = dict(request.partition("=")[::2] for request in builder.settings.host_driver.packages)
     flavour = next((flavour for name, flavour in _FLAVOUR_OF.items() if name in named), None)
     if flavour is None:
         return None
     branches = (branch_of(version) for name, version in named.items() if is_driver_package(name))
-    branch = next(filter(None, branches), draft.settings.host_driver.branch)
-    offers = _offers(nvidia_rpms.pinned_to(draft, branch, flavour), sources, kernels)
+    branch = next(filter(None, branches), builder.settings.host_driver.branch)
+    offers = _offers(nvidia_rpms.pinned_to(builder, branch, flavour), sources, kernels)
     return next((offer for offer in offers if offer.flavour == flavour), offers[0]).sources
 
 
-def _signed_modules(draft: Draft) -> str:
+def _signed_modules(builder: PlanBuilder) -> str:
     """NVIDIA's precompiled modules are no help: its certificate must be enrolled at the console too."""
-    if draft.node.system.os_id != "almalinux" or unfit(draft, OPEN, None):
+    if builder.node.system.os_id != "almalinux" or unfit(builder, OPEN, None):
         return ""
     return (
         "AlmaLinux has signed modules, which need no key. Run `dnf install almalinux-release-nvidia-driver`, then set "
@@ -173,11 +173,11 @@ def _refuse_without_headers(node: Node, devel: str, listing: Preview) -> None:
         )
 
 
-def _needs_epel(draft: Draft, listing: Preview) -> bool:
-    present = {package.name for package in draft.node.installed}
+def _needs_epel(builder: PlanBuilder, listing: Preview) -> bool:
+    present = {package.name for package in builder.node.installed}
     if "dkms" in present or listing.versions["dkms"]:
         return False
-    if _EPEL in present or not listing.versions[_EPEL] or not draft.settings.host_driver.manage_repository:
+    if _EPEL in present or not listing.versions[_EPEL] or not builder.settings.host_driver.manage_repository:
         raise codes.DKMS_UNAVAILABLE.refusal(
             f"No enabled repository has dkms, which builds the module. {listing.refresh_complaints}".strip(),
             "Enable EPEL or a mirror of it. RHEL has no epel-release of its own; install the Fedora project's.",

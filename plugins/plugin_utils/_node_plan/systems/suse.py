@@ -13,18 +13,18 @@ from . import nvidia_rpms
 from .offers import ModuleSource, Offer, Packaging
 
 if TYPE_CHECKING:
-    from ..builder import Draft
+    from ..builder import PlanBuilder
 
 # G06 ends with branch 580.
 _GENERATIONS = ("G07", "G06")
 
 
-def _sources(draft: Draft) -> dict[str, Any]:
-    system = draft.node.system
+def _sources(builder: PlanBuilder) -> dict[str, Any]:
+    system = builder.node.system
     is_15 = system.os_version.startswith("15")
     directory = "suse16" if not is_15 else "sles15" if system.os_id == "sles" else "opensuse15"
     # SUSE's repository for graphics has libraries of the same names, but no Fabric Manager.
-    return nvidia_rpms.repository(draft, directory, "D42D0685" if is_15 else "3A8B5622", "nvidia-fabricmanager")
+    return nvidia_rpms.repository(builder, directory, "D42D0685" if is_15 else "3A8B5622", "nvidia-fabricmanager")
 
 
 def _names(node: Node, generation: str) -> tuple[str, ...]:
@@ -33,22 +33,22 @@ def _names(node: Node, generation: str) -> tuple[str, ...]:
     return module, f"nvidia-compute-utils-{generation}", f"nvidia-compute-{generation}", "nvidia-persistenced"
 
 
-def _offers(draft: Draft) -> Iterator[Offer]:
-    node = draft.node
+def _offers(builder: PlanBuilder) -> Iterator[Offer]:
+    node = builder.node
     families = [_names(node, generation) for generation in _GENERATIONS]
     wanted = sorted({*nvidia_rpms.FABRIC_MANAGERS, *(name for names in families for name in names)})
-    listing = draft.inquiry.packages(versions_of=wanted, **_sources(draft))
+    listing = builder.client.packages(versions_of=wanted, **_sources(builder))
     builds = [
         (names, build)
         for names in families
-        for version in nvidia_rpms.complete_versions(draft, listing, names)
+        for version in nvidia_rpms.complete_versions(builder, listing, names)
         for build in listing.versions[names[0]]
         if nvidia_rpms.driver_version(build) == version
     ]
     if not builds:
-        raise nvidia_rpms.none_offered(draft, families[-1][:2], listing)
+        raise nvidia_rpms.none_offered(builder, families[-1][:2], listing)
     builds.sort(key=lambda each: _needs_newer_kernel(node, each[1]))
-    return iter(nvidia_rpms.shortlist(draft, [_offer(*each) for each in builds]))
+    return iter(nvidia_rpms.shortlist(builder, [_offer(*each) for each in builds]))
 
 
 def _needs_newer_kernel(node: Node, build: str) -> bool:
@@ -90,5 +90,5 @@ PACKAGING: Packaging = Packaging(
     sources=_sources,
     # A module that the user names is prebuilt, or brings what its build needs.
     with_headers=lambda _node, *packages: (ModuleSource(packages, follows_kernel=True),),
-    same_series=lambda draft, names: nvidia_rpms.same_series(PACKAGING, draft, names),
+    same_series=lambda builder, names: nvidia_rpms.same_series(PACKAGING, builder, names),
 )

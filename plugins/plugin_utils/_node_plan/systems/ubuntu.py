@@ -13,7 +13,7 @@ from . import nvidia_apt
 from .offers import Offer, Packaging, kernel_metapackages, per_kernel, preferred_flavour, unfit, with_headers
 
 if TYPE_CHECKING:
-    from ..builder import Draft
+    from ..builder import PlanBuilder
 
 _SERIES = r"(?P<branch>\d{3})(?P<server>-server)?(?P<open>-open)?"
 
@@ -49,12 +49,12 @@ def parse_listing(listing: str) -> list[Series]:
     )
 
 
-def _uses_nvidia(draft: Draft) -> bool:
-    return (nvidia_apt.installed_source(draft.node) or draft.settings.host_driver.source) == nvidia_apt.NVIDIA
+def _uses_nvidia(builder: PlanBuilder) -> bool:
+    return (nvidia_apt.installed_source(builder.node) or builder.settings.host_driver.source) == nvidia_apt.NVIDIA
 
 
-def _sources(draft: Draft) -> dict[str, Any]:
-    return nvidia_apt.sources(draft) if _uses_nvidia(draft) else nvidia_apt.distribution_sources(draft)
+def _sources(builder: PlanBuilder) -> dict[str, Any]:
+    return nvidia_apt.sources(builder) if _uses_nvidia(builder) else nvidia_apt.distribution_sources(builder)
 
 
 def _nvidia_names(branch: int, flavour: str) -> nvidia_apt.Names:
@@ -69,23 +69,23 @@ def _nvidia_names(branch: int, flavour: str) -> nvidia_apt.Names:
     )
 
 
-def _same_series(draft: Draft, names: list[str]) -> tuple[list[str], dict[str, Any]]:
+def _same_series(builder: PlanBuilder, names: list[str]) -> tuple[list[str], dict[str, Any]]:
     return (
-        nvidia_apt.same_series(draft, _nvidia_names, names)
-        if _uses_nvidia(draft)
-        else (names, nvidia_apt.distribution_sources(draft))
+        nvidia_apt.same_series(builder, _nvidia_names, names)
+        if _uses_nvidia(builder)
+        else (names, nvidia_apt.distribution_sources(builder))
     )
 
 
-def _offers(draft: Draft) -> Iterator[Offer]:
-    node = draft.node
-    if _uses_nvidia(draft):
-        yield from nvidia_apt.offers(draft, _nvidia_names, "host_driver_source says so")
+def _offers(builder: PlanBuilder) -> Iterator[Offer]:
+    node = builder.node
+    if _uses_nvidia(builder):
+        yield from nvidia_apt.offers(builder, _nvidia_names, "host_driver_source says so")
         return
-    listed = parse_listing(draft.inquiry.packages(ubuntu_drivers=True).ubuntu_drivers)
+    listed = parse_listing(builder.client.packages(ubuntu_drivers=True).ubuntu_drivers)
     if node.driver.fabric:
         names = {series: f"nvidia-fabricmanager-{series.branch}" for series in listed}
-        managers = draft.inquiry.packages(versions_of=sorted(set(names.values()))).versions
+        managers = builder.client.packages(versions_of=sorted(set(names.values()))).versions
         listed.sort(key=lambda series: not (series.server and managers[names[series]]))
     offers = [_offer(node, series) for series in listed]
     if node.kernel.demands_signatures:
@@ -96,25 +96,25 @@ def _offers(draft: Draft) -> Iterator[Offer]:
     yield from offers
 
 
-def _signed_modules(draft: Draft) -> str:
+def _signed_modules(builder: PlanBuilder) -> str:
     """Each is for one kernel, and the archive keeps the current driver's only for the newest."""
-    node, kernel = draft.node, draft.node.kernel
+    node, kernel = builder.node, builder.node.kernel
     signed = "Ubuntu has signed modules, which need no key."
-    if draft.settings.host_driver.packages:
+    if builder.settings.host_driver.packages:
         return f"{signed} Name a linux-modules-nvidia package in host_driver_packages, or unset that variable."
-    if _uses_nvidia(draft):
+    if _uses_nvidia(builder):
         step = "run gpufleet.nvidia.upgrade" if nvidia_apt.installed_source(node) else "run again"
         return f"{signed} Set host_driver_source=distribution, and {step}."
     if node.driver.loaded or node.driver.on_disk:  # A new kernel could cost it the driver that it has.
         return ""
-    listed = parse_listing(draft.inquiry.packages(ubuntu_drivers=True).ubuntu_drivers)
-    fitting = [series for series in listed if series.prebuilt and not unfit(draft, series.flavour, series.branch)]
+    listed = parse_listing(builder.client.packages(ubuntu_drivers=True).ubuntu_drivers)
+    fitting = [series for series in listed if series.prebuilt and not unfit(builder, series.flavour, series.branch)]
     if not fitting:
         return ""
     signed += f" None can be installed for kernel {kernel.running}."
     if kernel.next_boot != kernel.running:
         ways = [["install", f"linux-modules-nvidia-{series.suffix}-{kernel.next_boot}"] for series in fitting]
-        if any(not simulation.error for simulation in draft.inquiry.packages(transactions=ways).simulations):
+        if any(not simulation.error for simulation in builder.client.packages(transactions=ways).simulations):
             return f"{signed} Reboot into kernel {kernel.next_boot}, which has them, and run again."
     metapackages = " ".join(kernel_metapackages(node))
     command = f" with `apt-get install {metapackages}`" if metapackages else ""

@@ -8,13 +8,13 @@ from ....module_utils._common.codes import node as codes
 
 if TYPE_CHECKING:
     from ....module_utils._node.facts import System
-    from ..builder import Draft
+    from ..builder import PlanBuilder
 
 _RHEL_FAMILY = {"rhel": "RHEL", "rocky": "Rocky Linux", "almalinux": "AlmaLinux", "centos": "CentOS"}
 
 
-def refuse_unsupported(draft: Draft) -> None:
-    refuse_system(draft.node.system)
+def refuse_unsupported(builder: PlanBuilder) -> None:
+    refuse_system(builder.node.system)
 
 
 def refuse_system(system: System) -> None:
@@ -29,5 +29,5 @@ def refuse_system(system: System) -> None:
         return
     raise codes.OS_UNSUPPORTED.refusal(
         f"{name} {system.os_version} is not supported, and the node is left as it is.",
-        f"{remedy} To pass over the node, leave it out of gpufleet_hosts.",
+        f"{remedy} To skip the node, leave it out of gpufleet_hosts.",
     )

@@ -6,18 +6,18 @@ from collections.abc import Callable
 
 from ...module_utils._common import wait
 from ...module_utils._driver import owner
-from .._node_plan.builder import Draft
+from .._node_plan.builder import PlanBuilder
 
 _LOOKS = 15
 
 
-def once_settled(observe: Callable[[], Draft], pause: Callable[[float], None] = wait.pause) -> Draft:
+def once_settled(observe: Callable[[], PlanBuilder], pause: Callable[[float], None] = wait.pause) -> PlanBuilder:
     """A runtime that stays away is returned as it is, for the plan to judge."""
-    draft = observe()
+    builder = observe()
     for _ in range(_LOOKS):
-        node = draft.node
+        node = builder.node
         if node.runtime.cri.ready or node.driver.owner != owner.OPERATOR or not node.kubelet.cluster_member:
             break
         pause(2)
-        draft = observe()
-    return draft
+        builder = observe()
+    return builder

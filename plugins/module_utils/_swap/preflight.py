@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class Survey:
+class Preflight:
     # Installed packages that can be neither downloaded nor saved, as name=version.
     irreplaceable: list[str]
     automatic: list[str]
@@ -30,9 +30,9 @@ class Survey:
     module_options: dict[str, list[str]] = field(default_factory=dict)
 
 
-def survey_host(host: Host, backend: Backend, packages: Mapping[str, str], headers: str) -> Survey:
+def check_host(host: Host, backend: Backend, packages: Mapping[str, str], headers: str) -> Preflight:
     lost, automatic, headers_offered = backend.availability(packages, headers)
-    return Survey(
+    return Preflight(
         irreplaceable=lost,
         automatic=automatic,
         headers_offered=headers_offered,
