@@ -126,7 +126,7 @@ releases:
         - '``site``, ``verify`` and ``audit`` notice a GPU that did not come back from a boot.'
         - 'Also accepted: ``-`` for ``_`` in a choice, ``v1.17.8``, pull secrets as ``{name: ...}``, a registry
           with a last slash, a list as JSON text, and a list in ``audit_merge_files``.'
-        - Hosts, variables and reports have limits (``docs/limits.md``).
+        - Hosts, variables and reports have limits (``docs/large-fleets.md``).
         - 'Planning takes time in proportion to the fleet: under 2 s for a migration of 5,000 hosts.'
         - The lab limits its memory, processes, capabilities and devices, and refuses to start where it cannot.
       security_fixes:

@@ -25,7 +25,7 @@ def seconds(lab: Lab, playbook: str, limit: str) -> float:
 
 
 def compare(lab: Lab, ping: str, limit: str) -> float:
-    pairs = [(seconds(lab, ping, limit), seconds(lab, "site", limit)) for _ in range(ROUNDS)]
+    pairs = [(seconds(lab, ping, limit), seconds(lab, "site", limit)) for __ in range(ROUNDS)]
     ping_time, site_time = map(statistics.median, zip(*pairs, strict=True))
     ratio = site_time / ping_time
     print(f"{limit:5}  ping {ping_time:.2f} s  site {site_time:.2f} s  ratio {ratio:.2f} (target {TARGET})")

@@ -82,7 +82,7 @@ def handoff_after_failed_upgrades(size):
 
 @case
 def verify_during_an_upgrade(size):
-    fleet, (stack, _, desired) = operated(size), read_handoff_settings({})
+    fleet, (stack, __, desired) = operated(size), read_handoff_settings({})
     for node in fleet.state.nodes:
         node.labels[STATE] = "upgrade-required"
     return lambda: len(prove(fleet.members, fleet, stack, desired, run_pods=False))
@@ -126,7 +126,7 @@ class Lists:
     def __init__(self, **lists) -> None:
         self._lists = lists
 
-    def each(self, kind, *_, **__):
+    def each(self, kind, *_args, **_options):
         return self._lists.get(kind, [])
 
     items = each
@@ -186,7 +186,7 @@ def seconds(work: Callable[[], int], size: int, runs: int) -> float:
     gc.collect()
     gc.freeze()
     started = time.process_time()
-    done = [work() for _ in range(runs)]
+    done = [work() for __ in range(runs)]
     spent = time.process_time() - started
     gc.unfreeze()
     assert done == [size] * runs, f"only {done[0]} of {size} were planned"
@@ -199,7 +199,7 @@ def measure_planning() -> bool:
     met = []
     for name, build in CASES.items():
         works = {size: build(size) for size in SIZES}
-        rounds = [[seconds(work, size, SIZES[-1] // size) for size, work in works.items()] for _ in range(ROUNDS)]
+        rounds = [[seconds(work, size, SIZES[-1] // size) for size, work in works.items()] for __ in range(ROUNDS)]
         few, many = map(min, zip(*rounds, strict=True))
         print(f"{name:42} {few:6.3f} s {many:6.3f} s  {many / few:4.1f} times", flush=True)
         met.append(many / few <= TARGET)

@@ -55,7 +55,9 @@ def aliases(directory: Path, count: int) -> str:
 
 def typical_costs(lab: Lab, directory: Path, playbooks: dict[str, str], inventory: str) -> dict[str, Cost]:
     """The playbooks alternate, since a shared machine's speed drifts."""
-    rounds = [[cost(lab.env, directory, playbook, inventory) for playbook in playbooks.values()] for _ in range(ROUNDS)]
+    rounds = [
+        [cost(lab.env, directory, playbook, inventory) for playbook in playbooks.values()] for __ in range(ROUNDS)
+    ]
     return {
         name: Cost(statistics.median(run.seconds for run in runs), max(run.megabytes for run in runs))
         for name, runs in zip(playbooks, zip(*rounds, strict=True), strict=True)

@@ -41,7 +41,7 @@ def _roles_page(specs: dict[str, Any]) -> Iterator[str]:
     yield "# Roles and variables"
     yield (
         "The playbooks take the variables of all roles. In a play of your own, a role needs `become: true` and the "
-        "`linear` strategy. [Setting variables](preparing-nodes.md#setting-variables) says which spellings are accepted."
+        "`linear` strategy. [Setting variables](preparing-nodes.md#setting-variables) says how to type them."
     )
     yield "## Shared variables"
     yield (

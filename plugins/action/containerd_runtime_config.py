@@ -18,7 +18,7 @@ class ActionModule(ActionBase):
         return Task(self, task_vars, super().run(tmp, task_vars)).run(self._work)
 
     def _work(self, task: Task) -> dict[str, Any]:
-        _, arguments = self.validate_argument_spec(ARGUMENT_SPEC)
+        __, arguments = self.validate_argument_spec(ARGUMENT_SPEC)
         options = Options(**{name: value for name, value in arguments.items() if value is not None})
         result = converge(partial(task.execute, MODULE), options, task.check_mode)
         if not task.diff:

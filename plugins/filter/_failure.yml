@@ -3,7 +3,7 @@ DOCUMENTATION:
   name: _failure
   short_description: What the task that led to a rescue said, as text
   version_added: 1.0.0
-  author: The gpufleet.nvidia maintainers
+  author: The gpufleet.nvidia maintainers (!UNKNOWN)
   description:
     - Private to the collection's roles. It may change or go in any release.
   positional: hostvars

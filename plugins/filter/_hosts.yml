@@ -3,7 +3,7 @@ DOCUMENTATION:
   name: _hosts
   short_description: The hosts of the next play
   version_added: 1.0.0
-  author: The gpufleet.nvidia maintainers
+  author: The gpufleet.nvidia maintainers (!UNKNOWN)
   description:
     - Private to the collection's playbooks. It may change or go in any release.
   options:

@@ -80,7 +80,7 @@ def entrances(name: str) -> list[Path]:
 def members(name: str = "") -> list[int]:
     """Return the processes in a cgroup and below it."""
     found: list[int] = []
-    for directory, _, _ in os.walk(path(name)):
+    for directory, __, __ in os.walk(path(name)):
         with contextlib.suppress(OSError):
             found += map(int, Path(directory, "cgroup.procs").read_text().split())
     return [pid for pid in found if pid]
@@ -99,7 +99,7 @@ def remove(name: str = "") -> None:
         for top in tops:
             if (top / "cgroup.kill").exists():
                 (top / "cgroup.kill").write_text("1")
-            for directory, _, _ in os.walk(top, topdown=False):
+            for directory, __, __ in os.walk(top, topdown=False):
                 with contextlib.suppress(OSError):
                     os.rmdir(directory)
         return not any(top.exists() for top in tops)

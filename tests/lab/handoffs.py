@@ -93,7 +93,7 @@ def remove(nodes: Collection[Node]) -> None:
     for path in _CLUSTER_WIDE:
         cluster.request("DELETE", path)
     # Twice, since an operator that is just ending may create an operand anew.
-    for _ in range(2):
+    for __ in range(2):
         for namespace in namespaces:
             cluster.request("DELETE", f"/apis/batch/v1/namespaces/{namespace}/jobs?propagationPolicy=Background")
             for kind in ("deployments", "replicasets", "daemonsets"):

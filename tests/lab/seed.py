@@ -80,7 +80,7 @@ def _kubernetes(spec: NodeSpec, node_name: str, address: str) -> Tree:
 
 
 def _rancher(service: str) -> Tree:
-    product, _, role = service.partition("-")
+    product, __, role = service.partition("-")
     unit = template(f"rancher/{product}.service", role=role or "server", service=service)
     directory = "/usr/local/lib/systemd/system" if product == "rke2" else "/etc/systemd/system"
     environment = {f"{service}.env": "HOME=/root\n"} if product == "rke2" else {f"{service}.service.env": ""}

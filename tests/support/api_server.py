@@ -89,7 +89,7 @@ class ApiServer(Host):
         self.now += seconds
         self.tick()
 
-    def _config(self, options, *_):
+    def _config(self, options, *__):
         return Completed(0, self.address)
 
     def _logs(self, options, name):
@@ -102,7 +102,7 @@ class ApiServer(Host):
             return Completed(1, stderr=f'Error from server (Forbidden): {plural} is forbidden: User "u" cannot list')
         fields = options.get("field-selector") or parse_qs(address.query).get("fieldSelector", [""])[0]
         terms = [term.split("=") for term in fields.split(",") if term]
-        key, _, value = options.get("selector", "").partition("=")
+        key, __, value = options.get("selector", "").partition("=")
         items = [
             each
             for each in self.of_kind(plural)
@@ -145,6 +145,6 @@ def _manifests(options):
 
 
 def _field(item, path):
-    part, _, name = path.partition(".")
+    part, __, name = path.partition(".")
     value = item.get(part, {}).get(name) or "" if name else item.get(part)
     return "true" if value is True else value

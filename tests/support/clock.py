@@ -64,5 +64,5 @@ class Clock:
         heapq.heappush(self._sleepers, (self.now + seconds, next(self._order), turn))
 
     def _hand_over(self) -> None:
-        self.now, _, turn = heapq.heappop(self._sleepers)
+        self.now, __, turn = heapq.heappop(self._sleepers)
         turn.release()

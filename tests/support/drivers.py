@@ -35,7 +35,7 @@ class Sources(Archive):
                     (f"{name}={each}" in requests, each.startswith(f"{nvidia_version}-"), each)
                     for each in {*versions, *seen.versions.get(name, [])}
                 ]
-                seen.versions[name] = [each for *_, each in sorted(ranked, reverse=True)]
+                seen.versions[name] = [each for *__, each in sorted(ranked, reverse=True)]
         installed = self.machine.packages
         self.machine.packages = {name: row for name, row in installed.items() if name not in without}
         try:
@@ -48,7 +48,7 @@ class Sources(Archive):
         return examine_key(self.machine, key, certificate)
 
     def install(self, *requests: str, status: str = "hi") -> None:
-        for name, _, version in (request.partition("=") for request in requests):
+        for name, __, version in (request.partition("=") for request in requests):
             self.machine.add_package(name, version or "1", status)
 
 

@@ -51,8 +51,8 @@ def _render(value, variables):
         return [_render(each, variables) for each in value]
     if not (isinstance(value, str) and "{{" in value):
         return value
-    before, _, rest = value.partition("{{")
-    expression, _, after = rest.partition("}}")
+    before, __, rest = value.partition("{{")
+    expression, __, after = rest.partition("}}")
     result = _evaluate(expression, variables)
     return f"{before}{result}{_render(after, variables)}" if before or after else result
 

@@ -26,7 +26,7 @@ class Job:
     def __enter__(self):
         return self
 
-    def __exit__(self, *_) -> None:
+    def __exit__(self, *__) -> None:
         self.kill()
         self._log.close()
 

@@ -94,7 +94,7 @@ def _facts(packages, loaded, toolkit, has_handler, migrating):
 
 
 def _add_driver(machine, packages, loaded) -> None:
-    for _ in CARDS:
+    for __ in CARDS:
         machine.add_device(A100, driver="nvidia" if loaded else None)
     machine.write(f"/lib/modules/{KERNEL}/build/Makefile")
     if loaded:

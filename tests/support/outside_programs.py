@@ -46,7 +46,7 @@ def shell_functions(script: str) -> set[str]:
 
 
 def _command(call: ast.Call) -> ast.expr | None:
-    receiver, _, name = ast.unparse(call.func).rpartition(".")
+    receiver, __, name = ast.unparse(call.func).rpartition(".")
     arguments = call.args[1:] if name in ("run_into", "must_run", "run_when_unlocked") else call.args
     if not arguments:
         return None

@@ -78,7 +78,7 @@ class Archive:
             return Simulation([Change(name, "1", None) for name in (*requests, *self.also_purged)])
         changes, queue = {}, list(requests)
         for request in queue:
-            name, _, version = request.partition("=")
+            name, __, version = request.partition("=")
             if name not in self.versions or (version and version not in self.versions[name]):
                 return Simulation([], f"E: Unable to locate package {request}")
             old = self.machine.packages.get(name, (None, None))[1]

@@ -223,18 +223,18 @@ class World:
     def _patch(self, monkeypatch) -> None:
         local = self.clock.local
         monkeypatch.setattr(task_client, "as_result", self._crashed)
-        monkeypatch.setattr(ActionBase, "run", lambda *_: {})
+        monkeypatch.setattr(ActionBase, "run", lambda *__: {})
         for module in _ACTIONS.values():
-            monkeypatch.setattr(module, "Task", lambda action, *_: _Task(self, action.call))
-        monkeypatch.setattr(RunFiles, "_folder", property(lambda _: local.job.folder, lambda *_: None), raising=False)
+            monkeypatch.setattr(module, "Task", lambda action, *__: _Task(self, action.call))
+        monkeypatch.setattr(RunFiles, "_folder", property(lambda __: local.job.folder, lambda *__: None), raising=False)
         monkeypatch.setattr(kubectl_host, "Host", lambda: self.api)
         for module in (admission, slots):
             monkeypatch.setattr(module, "this_job", lambda: local.job.name)
         monkeypatch.setattr(slots, "has_ended", lambda name: name in self._jobs and self._jobs[name].has_ended)
         monkeypatch.setattr(slots, "start_of_this_job", lambda: EPOCH + local.job.started)
-        monkeypatch.setattr(Planner, "preparation", lambda *_: None)
+        monkeypatch.setattr(Planner, "preparation", lambda *__: None)
         for module in (node_client, host_access):
-            monkeypatch.setattr(module, "configure_containerd", lambda *_, **__: {"files": []})
+            monkeypatch.setattr(module, "configure_containerd", lambda *_args, **_options: {"files": []})
         monkeypatch.setattr(handoff, "_plan", self._plan_handoff)
 
     def _crashed(self, error: Exception) -> dict:
@@ -511,8 +511,8 @@ class _Task(Task):
 
 
 class _Anything:
-    def __getattr__(self, _):
+    def __getattr__(self, __):
         return self
 
-    def __call__(self, *_):
+    def __call__(self, *__):
         return self

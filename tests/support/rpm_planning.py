@@ -42,7 +42,7 @@ class Repositories(Archive):
 
     def _resolve(self, verb: str, *requests: str) -> Simulation:
         exact = []
-        for name, _, version in (request.partition("=") for request in requests):
+        for name, __, version in (request.partition("=") for request in requests):
             builds = [build for build in self.versions.get(name, []) if build.partition("-")[0] == version]
             exact.append(f"{name}={builds[0]}" if builds else f"{name}={version}".rstrip("="))
         simulation = self._simulate(verb, *exact)

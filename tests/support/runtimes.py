@@ -38,7 +38,7 @@ def _field(number: int, content: bytes) -> bytes:
 
 
 def listen(machine: Machine, socket: str, config: dict) -> None:
-    def grpc(path, *_):
+    def grpc(path, *__):
         return Exchange(PID, status_reply(config)) if path == socket else Exchange(None, error="No such file")
 
     machine.grpc = grpc

@@ -65,7 +65,7 @@ class StatefulApi(ApiServer):
         namespace = scope[-1] if "namespaces" in scope else options.get("namespace")
         fields = options.get("field-selector") or parse_qs(address.query).get("fieldSelector", [""])[0]
         terms = [term.split("=") for term in fields.split(",") if term]
-        key, _, value = options.get("selector", "").partition("=")
+        key, __, value = options.get("selector", "").partition("=")
         return [
             each
             for each in self.of_kind(plural)
@@ -74,7 +74,7 @@ class StatefulApi(ApiServer):
             and (not key or (key in (labels := each["metadata"].get("labels", {})) and value in ("", labels[key])))
         ]
 
-    def _patch(self, options, _, name):
+    def _patch(self, options, __, name):
         patch, version = json.loads(options["patch"]), self.named("node", name)["metadata"]["resourceVersion"]
         if patch["metadata"].get("resourceVersion", version) != version:
             return _CONFLICT

@@ -80,5 +80,5 @@ class StatefulServer(ApiServer):
 
     _replace = _create
 
-    def _delete(self, options, *_):
+    def _delete(self, options, *__):
         return Completed(0)

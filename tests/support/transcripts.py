@@ -12,5 +12,5 @@ def read_transcript(text: str) -> dict[str, dict[str, Completed]]:
             command: Completed(int(rc), output)
             for command, output, rc in re.findall(r"(?ms)^\$ ([^\n]*)\n(.*?)^\[exit (\d+)\]$", runs)
         }
-        for title, _, runs in (case.partition("\n") for case in re.split(r"(?m)^##### ", text)[1:])
+        for title, __, runs in (case.partition("\n") for case in re.split(r"(?m)^##### ", text)[1:])
     }

@@ -59,7 +59,9 @@ class LiveFleet(Fleet):
         return next(node for node in self.state.nodes if node.name == f"node-{host}")
 
     def planner(self, direction="migrate", **variables) -> Planner:
-        stack, _, verify = read_handoff_settings({f"operator_handoff_{key}": value for key, value in variables.items()})
+        stack, __, verify = read_handoff_settings(
+            {f"operator_handoff_{key}": value for key, value in variables.items()}
+        )
         desired = read_migration_settings({f"node_migration_{key}": value for key, value in variables.items()})
         request = Request(direction, self.candidates, stack, verify, desired, lambda *names: " ".join(names))
         self._last_planner = Planner(request, self)

@@ -145,12 +145,12 @@ def test_a_lost_host_and_a_lost_cluster_do_not_end_the_run(served, tmp_path):
     address = served.node("cpu1").address
     (tmp_path / "hosts.ini").write_text(f"lost ansible_host={address} ansible_port=1 ansible_control_path=none\n")
     inventories = ("-i", str(tmp_path / "hosts.ini"), "-i", served.env["ANSIBLE_INVENTORY"])
-    _, report = audit(served, tmp_path, *inventories, "-egpufleet_kube_context=none", "--check", rc=2)
+    __, report = audit(served, tmp_path, *inventories, "-egpufleet_kube_context=none", "--check", rc=2)
     faults = {host: entry["first_fault"] for host, entry in report["nodes"].items()}
     unread = dict.fromkeys(("gpu1", "gpu2"), "cluster_unreachable")
     assert faults == {"lost": "host_unreachable", **unread, "cpu1": None}
     assert (codes(report), report["summary"]["not_checked"]) == (["cluster_unreachable"], 2)
-    _, report = audit(served, tmp_path, "-egpufleet_kube_context=none", "-eaudit_cluster=false")
+    __, report = audit(served, tmp_path, "-egpufleet_kube_context=none", "-eaudit_cluster=false")
     assert report["summary"]["ok"] == 2
 
 
@@ -159,7 +159,7 @@ def test_a_fleet_is_compared_with_its_inventory(served, tmp_path):
     del inventory["all"]["children"]["gpu_nodes"]["hosts"]["gpu2"]
     (tmp_path / "hosts.json").write_text(json.dumps(inventory))
     asked = ("-eoperator_handoff_sharing=time_slicing", "-eoperator_handoff_taints=team=a:NoSchedule")
-    _, report = audit(served, tmp_path, f"--inventory={tmp_path}/hosts.json", *asked, rc=2)
+    __, report = audit(served, tmp_path, f"--inventory={tmp_path}/hosts.json", *asked, rc=2)
     assert codes(report["nodes"]["gpu1"]) == ["sharing_differs", "taints_differ"]
     assert [node["name"] for node in report["unlisted_nodes"]] == [served.node("gpu2").kubernetes_name]
 

@@ -49,6 +49,6 @@ def test_the_script_and_the_values_bring_up_a_mixed_fleet(lab, tmp_path):
         return [(node["metadata"]["labels"], node["spec"]["taints"]) for node in get("nodes", own, theirs)["items"]]
 
     before = marks()
-    assert not any("gpufleet.nvidia/fenced" in labels for labels, _ in before)
+    assert not any("gpufleet.nvidia/fenced" in labels for labels, __ in before)
     run_command("sh", tmp_path / "nodes.sh", env=lab.env, timeout=60)
     assert marks() == before

@@ -69,7 +69,7 @@ def test_nodes_reboot_one_by_one_and_an_earlier_cordon_stays(fleet, due):
     assert set(ready_pods(fleet, "web").values()) == {fleet.node("cpu1").kubernetes_name}
     assert len(ready_pods(fleet, "agent")) == 3
     steps = re.findall(r"(gpu\d): +\d+ s: site (cordon|uncordon)", outcome.text)
-    assert [host for host, _ in steps] == ["gpu1", "gpu1", "gpu2", "gpu2"]
+    assert [host for host, __ in steps] == ["gpu1", "gpu1", "gpu2", "gpu2"]
 
 
 def test_a_budget_stops_the_rollout_at_the_deadline_and_is_named(fleet, due):

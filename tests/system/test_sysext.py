@@ -69,7 +69,7 @@ def test_the_node_is_drained_and_restored_on_request(lab, node, tmp_path):
 def test_the_role_alone_sets_the_stricter_device_access_once(lab, node, tmp_path):
     arguments = (role_playbook(tmp_path, "sysext_guard"), "-esysext_guard_strict_devices=true")
     node.run("rm -rf /etc/nvidia-container-runtime")
-    assert [run(lab, *arguments).changed for _ in range(2)] == [1, 0]
+    assert [run(lab, *arguments).changed for __ in range(2)] == [1, 0]
     node.run("grep 'when-unprivileged = false' /etc/nvidia-container-runtime/config.toml")
     node.run("rm -r /etc/nvidia-container-runtime")
 

@@ -70,7 +70,7 @@ def drain(
         if not drained.ok:
             complaint = last_line(drained)
             pause(_POLL_SECONDS)
-        for _ in polls(_RETURN_SECONDS if returning.may_return(remaining) else 0, _POLL_SECONDS):
+        for __ in polls(_RETURN_SECONDS if returning.may_return(remaining) else 0, _POLL_SECONDS):
             if remaining := to_evict(kubectl.pods_on(node)):
                 break
     return list(seen)
@@ -126,7 +126,7 @@ def wait_until_ready(
     timeout: int,
     old_boot_id: str | None = None,
 ) -> None:
-    for _ in polls(timeout, _POLL_SECONDS):
+    for __ in polls(timeout, _POLL_SECONDS):
         if not (obstacle := _obstacle(kubectl, node, (boot_id, old_boot_id), daemon_sets)):
             return
     raise codes.NODE_NOT_READY.refusal(f"After {timeout} s, {obstacle}", f"Read `kubectl describe node {node}`.")

@@ -40,8 +40,8 @@ class DriverSource:
 
     @classmethod
     def of(cls, reference: str) -> DriverSource:
-        repository, _, tagged = reference.rpartition("/")
-        image, _, tag = tagged.partition(":")
+        repository, __, tagged = reference.rpartition("/")
+        image, __, tag = tagged.partition(":")
         return cls(repository, image, tag)
 
     def updated(self, spec: Mapping[str, Any]) -> DriverSource:

@@ -75,7 +75,7 @@ def webhook_roles(kubectl: Kubectl, namespaces: Collection[str], test_namespace:
     hooks = [hook for each in configurations for hook in each.get("webhooks") or [] if _guards_pods(hook)]
     if not hooks:
         return []
-    labels = {name: {"kubernetes.io/metadata.name": name} for name, _ in to_admit}
+    labels = {name: {"kubernetes.io/metadata.name": name} for name, __ in to_admit}
     for each in kubectl.each("namespaces"):
         labels.get(each["metadata"]["name"], {}).update(each["metadata"].get("labels", {}))
     names = {

@@ -26,7 +26,7 @@ def observe_chart_owners(kubectl: Kubectl, kinds: Sequence[str]) -> ChartOwners:
     owners = ChartOwners({}, [])
     for kind in kinds:
         if kubectl.attempt("auth", "can-i", "list", kind, "--all-namespaces").stdout.startswith("no"):
-            resource, _, group = kind.partition(".")
+            resource, __, group = kind.partition(".")
             owners.missing_rights.append({"verb": "list", "group": group, "resource": resource})
             continue
         for item in kubectl.items(kind, "--all-namespaces"):

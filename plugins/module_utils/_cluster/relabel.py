@@ -47,14 +47,14 @@ def patch_node(kubectl: Kubectl, name: str, decide: Callable[[Object], NodePatch
     )
 
 
-def _regardless(patch: NodePatch, _: Object) -> NodePatch:
+def _regardless(patch: NodePatch, __: Object) -> NodePatch:
     return patch
 
 
 def confine(kubectl: Kubectl, daemon_sets: Sequence[str]) -> None:
     """The charts set no nodeSelector by default, so Helm, Flux and Argo CD leave this one alone."""
     patch = json.dumps({"spec": {"template": {"spec": {"nodeSelector": {STANDALONE: "true"}}}}})
-    for namespace, _, name in (daemon_set.partition("/") for daemon_set in daemon_sets):
+    for namespace, __, name in (daemon_set.partition("/") for daemon_set in daemon_sets):
         options = (f"--namespace={namespace}", "--type=merge", f"--field-manager={FIELD_MANAGER}")
         kubectl.run("patch", "daemonset", name, *options, "-p", patch)
 

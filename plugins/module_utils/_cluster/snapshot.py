@@ -82,7 +82,7 @@ class Cluster:
         return self.policy.default_workload if self.policy else None
 
     def indexed(self) -> Cluster:
-        """A copy that keeps what `per_cluster` derives from it. For one pass over the nodes, which changes nothing."""
+        """A copy that keeps what `per_cluster` derives from it. For one loop over the nodes, which changes nothing."""
         copy = replace(self)
         vars(copy)[_DERIVED] = {}
         return copy

@@ -21,7 +21,7 @@ def run_when_unlocked(
     host: Host, argv: Sequence[str], timeout: float, env: Mapping[str, str] | None = None
 ) -> Completed:
     """dpkg, apt-mark and `apt-get update` fail at once while another program has the package manager's lock."""
-    for _ in polls(_LOCK_SECONDS, 2):
+    for __ in polls(_LOCK_SECONDS, 2):
         completed = host.run(argv, timeout=timeout, env=env)
         if completed.ok or not _LOCKED.search(completed.stderr):
             break

@@ -34,7 +34,7 @@ def editing(paths: Iterable[str]) -> Iterator[None]:
 
 
 def _lock(descriptor: int, directory: str) -> None:
-    for _ in polls(_WAIT_SECONDS, 0.02):
+    for __ in polls(_WAIT_SECONDS, 0.02):
         with suppress(BlockingIOError):
             return fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
     raise FILE_LOCKED.refusal(

@@ -64,4 +64,4 @@ def queries_in(text: str) -> list[str]:
 
 def redact(text: str) -> str:
     """Hide the credentials and queries of URLs, and the values of passwords, tokens and the like."""
-    return replace_secrets(text, lambda _: HIDDEN)
+    return replace_secrets(text, lambda __: HIDDEN)

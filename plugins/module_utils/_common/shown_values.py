@@ -61,7 +61,7 @@ def scrub(message: str, values: Values) -> str:
     """`message` without any of the values that are hidden. The longest go first, since one may be part of another."""
 
     def leaves(tree: Any) -> set[str]:
-        return {str(value) for _, value in walk(tree) if not isinstance(value, (dict, list))}
+        return {str(value) for __, value in walk(tree) if not isinstance(value, (dict, list))}
 
     for secret in sorted(leaves(values) - leaves(shown(values)), key=len, reverse=True):
         message = message if _COMMONPLACE.fullmatch(secret) else message.replace(secret, HIDDEN)

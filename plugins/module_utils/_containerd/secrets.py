@@ -41,7 +41,7 @@ class Concealed:
         # TOML allows no bare CR, but a file that containerd rejects holds its secrets all the same.
         line_ends = iter(_LINE_END.findall(text))
         lines = "".join(map(self._conceal_by_position, statements(_LINE_END.sub("\n", text.removeprefix(mark)))))
-        self.text = _TOKEN.sub(self._conceal, mark + re.sub("\n", lambda _: next(line_ends), lines))
+        self.text = _TOKEN.sub(self._conceal, mark + re.sub("\n", lambda __: next(line_ends), lines))
 
     def reveal(self, edited: str) -> str:
         return _STAND_IN.sub(lambda stand_in: self._secrets[int(stand_in[1])], edited)

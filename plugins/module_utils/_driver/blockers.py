@@ -59,7 +59,7 @@ def _in_modprobe_files(host: Host, names: Collection[str], needed: Collection[st
 def _on_command_line(host: Host, kernel: str, names: Collection[str], needed: Collection[str]) -> Iterator[str]:
     for file, line in _command_lines(host, kernel):
         for word in re.split(r"""[\s"']+""", line):
-            key, _, listed = word.partition("=")
+            key, __, listed = word.partition("=")
             barred = {"module_blacklist": needed, "modprobe.blacklist": names}.get(key, ())
             # A container sees its host's, where that word is usual for a small VM.
             if (word == "nomodule" and file != _RUNNING) or any(

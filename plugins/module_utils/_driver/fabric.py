@@ -187,7 +187,7 @@ def _look(host: Host, pci: Pci, smi_prefix: list[str] | None, timeout: float) ->
 def _poll(host: Host, look: Callable[[], T], unsettled: Callable[[T], bool], seconds: float) -> T:
     seen, deadline = look(), time.monotonic() + seconds
     # A probe's answers are recorded, and would not change.
-    for _ in range(int(seconds // _POLL_SECONDS) if host.is_local else 0):
+    for __ in range(int(seconds // _POLL_SECONDS) if host.is_local else 0):
         # Without persistence mode, a look takes far longer than the pause.
         if not unsettled(seen) or time.monotonic() > deadline:
             break

@@ -47,7 +47,7 @@ NOUVEAU_DRIVERS = ("nouveau", "nova_core", "NovaCore")
 REINSTALL = (
     "Remove the driver, and run gpufleet.nvidia.site. For packages, site with host_driver_state=absent removes it."
 )
-REBOOT = "Run gpufleet.nvidia.site with gpufleet_allow_reboot=true, which drains the node and reboots it."
+REBOOT = "Run gpufleet.nvidia.reboot with gpufleet_allow_reboot=true, which drains the node first."
 CHECK_HARDWARE = "Look for Xid errors in `dmesg`, power-cycle the node and check the card. Reinstalling does not help."
 
 

@@ -55,7 +55,7 @@ _RANGES = (
     (0x2F80, 0xFFFF, Architecture("unknown", (OPEN,), first_branch=580)),
     (FIRST_OPEN_DEVICE_ID, 0xFFFF, Architecture("unknown", (OPEN,))),
 )
-NAMES = tuple(dict.fromkeys(architecture.name for _, _, architecture in _RANGES))
+NAMES = tuple(dict.fromkeys(architecture.name for __, __, architecture in _RANGES))
 # GPUs that share a board and coherent memory with a Grace CPU: GH200, GB200 and GB300. The driver says "self-hosted".
 _COHERENT = ((0x2340, 0x237F), (0x2940, 0x297F), (0x31A1, 0x31A1), (0x31C0, 0x31FF))
 # Thor's. Earlier Jetsons have no GPU on PCI.

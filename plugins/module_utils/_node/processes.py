@@ -42,6 +42,6 @@ def has_pod(host: Host, *name_prefixes: str) -> bool:
     Its log directory has its name, but outlasts it by a minute or more. Its state directory goes with it.
     """
     logs = (entry.split("_") for entry in host.listdir("/var/log/pods") if entry.count("_") == 2)
-    uids = [uid for _, name, uid in logs if name.startswith(name_prefixes)]
+    uids = [uid for __, name, uid in logs if name.startswith(name_prefixes)]
     states = [state for state in _POD_STATES if host.exists(state)] if uids else []
     return any(not states or any(host.exists(f"{state}/{uid}") for state in states) for uid in uids)

@@ -57,7 +57,7 @@ def install(module: AnsibleModule, host: Host, **steps: Any) -> Reply:
 
 
 def purge(
-    module: AnsibleModule, host: Host, packages: list[str], files: list[str], marker: str | None, **_: Any
+    module: AnsibleModule, host: Host, packages: list[str], files: list[str], marker: str | None, **__: Any
 ) -> Reply:
     if not module.check_mode:
         # First, so that an interrupted run still knows that the loaded module is the purged driver's.

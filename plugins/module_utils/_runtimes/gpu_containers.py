@@ -60,7 +60,7 @@ def find_gpu_containers(host: Host) -> list[GpuContainer]:
 
 def running_pods(host: Host) -> dict[str, str]:
     """Names by UID. A pod whose container waits for its restart still has its sandbox."""
-    return {uid: pod for _, _, pod, uid in _bundles(host) if pod and uid}
+    return {uid: pod for _file, _spec, pod, uid in _bundles(host) if pod and uid}
 
 
 def _bundles(host: Host, containing: str = "") -> Iterator[tuple[str, dict[str, Any], str | None, str | None]]:

@@ -61,7 +61,7 @@ def _with_drop_ins(host: Host, name: str) -> list[str]:
         if f"{name}.d" in host.listdir(directory)
         for path in host.glob(f"{directory}/{name}.d/*.conf")
     }
-    return main[:1] + [path for _, path in sorted(drop_ins.items())]
+    return main[:1] + [path for __, path in sorted(drop_ins.items())]
 
 
 def _values(host: Host, files: list[str], key: str) -> list[str]:

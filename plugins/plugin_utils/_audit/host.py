@@ -74,7 +74,11 @@ def _driver_findings(builder: PlanBuilder, member: Member) -> list[Finding]:
         return errors
     if builder.verdict.finding:
         return [as_error(builder.verdict.finding)]
+    unwritten = plan.has_step(DRIVER, "files")
+    remedy = "Run gpufleet.nvidia.site with gpufleet_allow_reboot=true, which first writes the settings."
     return findings + [
-        driver_codes.DRIVER_REBOOT_NEEDED.finding(f"A reboot is due, because {reason}.", REBOOT)
+        driver_codes.DRIVER_REBOOT_NEEDED.finding(
+            f"A reboot is due, because {reason}.", remedy if unwritten else REBOOT
+        )
         for reason in plan.reboot_reasons
     ]

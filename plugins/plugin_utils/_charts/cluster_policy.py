@@ -38,8 +38,8 @@ def known_defaults(version: str, images: Mapping[str, str]) -> Values:
     for path, value in {**_DEFAULTS, **gpu_node_tolerations(OPERATOR, release)}.items():
         put(defaults, path, value)
     for section, reference in {**operator_images(release), **images}.items():
-        path, _, tag = reference.rpartition(":")
-        repository, _, image = path.rpartition("/")
+        path, __, tag = reference.rpartition(":")
+        repository, __, image = path.rpartition("/")
         parts = {"repository": repository, "image": image, "version": tag, "imagePullPolicy": "IfNotPresent"}
         put(defaults, section, {**get(defaults, section, {}), **parts})
     return defaults

@@ -51,7 +51,7 @@ def without_copied_defaults(stack: str, version: Version, values: Mapping[str, A
         return chosen
     by_version = {"cdi.enabled": version >= (25, 10)} if stack == OPERATOR else {}
     for path, default in {**DEFAULTS[stack], **by_version}.items():
-        parent, _, key = path.rpartition(".")
+        parent, __, key = path.rpartition(".")
         section = get(chosen, parent) if parent else chosen
         if isinstance(section, dict) and section.get(key, ...) == default:
             del section[key]

@@ -37,7 +37,7 @@ def derive_images(builder: ValuesBuilder) -> None:
             builder.ask(f"{section}.repository", _moved(reference.rpartition("/")[0], registry), "registry")
         if secrets and section not in _INIT_CONTAINERS:
             builder.ask(f"{section}.imagePullSecrets", secrets, "pull_secrets")
-    for prefix, (repository, _) in _plain_charts(builder).items():
+    for prefix, (repository, __) in _plain_charts(builder).items():
         if registry:
             builder.ask(f"{prefix}image.repository", _moved(repository, registry), "registry")
         if secrets:
@@ -53,7 +53,7 @@ def pin_digests(builder: ValuesBuilder, values: Values) -> None:
     _check_digests(builder, values)
     tags = {f"{prefix}image.tag": (_name(image), tag) for prefix, (image, tag) in _plain_charts(builder).items()}
     for section, reference in builder.images.items():
-        name, _, tag = _name(reference).partition(":")
+        name, __, tag = _name(reference).partition(":")
         if section not in _PER_OS:
             tags[f"{section}.version"] = (name, tag)
         elif section != "driver" and name in digests:
@@ -70,8 +70,8 @@ def pin_digests(builder: ValuesBuilder, values: Values) -> None:
 
 def section_image(builder: ValuesBuilder, values: Values, section: str) -> dict[str, str]:
     """The repository, image and version that a section of the operator's values ends up with."""
-    path, _, tag = builder.images.get(section, _USER_BUILT.get(section, "")).rpartition(":")
-    repository, _, image = path.rpartition("/")
+    path, __, tag = builder.images.get(section, _USER_BUILT.get(section, "")).rpartition(":")
+    repository, __, image = path.rpartition("/")
     defaults = {"repository": repository, "image": image, "version": tag}
     return {key: str(get(values, f"{section}.{key}") or default) for key, default in defaults.items()}
 
@@ -122,7 +122,7 @@ def _driver_digest(builder: ValuesBuilder, tag: str) -> str:
 def _check_digests(builder: ValuesBuilder, values: Values) -> None:
     sections, systems = builder.images, os_tags(builder)
     per_os = {_name(sections[section]).partition(":")[0] for section in _PER_OS if section in sections}
-    references = [*sections.values(), *(repository for repository, _ in _plain_charts(builder).values())]
+    references = [*sections.values(), *(repository for repository, __ in _plain_charts(builder).values())]
     drivers = {f"driver-{tag}" for tag in systems}
     names = {_name(reference).partition(":")[0] for reference in references} | drivers
     for name, digest in builder.wanted.digests.items():

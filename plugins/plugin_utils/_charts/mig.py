@@ -106,7 +106,7 @@ class _Card:
         # Only one instance can have the media extensions.
         if sum(count for name, count in profiles.items() if "+me" in name) > 1:
             return False
-        shapes = [self.shapes[name] for name, count in profiles.items() for _ in range(count)]
+        shapes = [self.shapes[name] for name, count in profiles.items() for __ in range(count)]
         if sum(shape.compute for shape in shapes) > self.whole.compute:
             return False
         return _can_place(sorted(shapes, key=lambda shape: -shape.size), frozenset())

@@ -152,5 +152,5 @@ class ClusterClient:
         """Returns the Node as it is left."""
         return self._call(requests.leave_node, node, event)
 
-    def _call(self, request: Callable[Concatenate[requests.Session, P], R], *args: P.args, **_: P.kwargs) -> R:
+    def _call(self, request: Callable[Concatenate[requests.Session, P], R], *args: P.args, **__: P.kwargs) -> R:
         return cast("R", self._send(request, args))

@@ -52,7 +52,7 @@ def retrying(send: Send, files: RunFiles, seconds: int, say: Callable[[str], Non
 
     def retried(request: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
         has_answered, outage = files.find(ClusterHasAnswered) is not None, None
-        for _ in polls(seconds if has_answered else 0, 1):
+        for __ in polls(seconds if has_answered else 0, 1):
             try:
                 reply = send(request, arguments)
             except Refusal as refusal:

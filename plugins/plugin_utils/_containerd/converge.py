@@ -68,7 +68,7 @@ def converge(execute: Callable[[dict[str, Any]], dict[str, Any]], options: Optio
 def _after_other_runs(inspect: Callable[[], Session], check_mode: bool) -> dict[str, Any]:
     """Plan again if another run of ours wrote first. Any other program may not be done, so its write stops us."""
     session = inspect()
-    for _ in range(_ATTEMPTS - 1):
+    for __ in range(_ATTEMPTS - 1):
         try:
             return session.run(check_mode)
         except _StepFailed as error:

@@ -51,7 +51,7 @@ class Document:
         return self.line_of(path) is not None
 
     def children(self, table: Path) -> list[str]:
-        return sorted({found[len(table)] for found, _ in self._paths() if _within(found[:-1], table)})
+        return sorted({found[len(table)] for found, __ in self._paths() if _within(found[:-1], table)})
 
     def values(self, table: Path) -> dict[Path, Any]:
         keys = (each for each in self._statements if each.kind == "key" and _within(each.path, table))
@@ -59,7 +59,7 @@ class Document:
 
     def spellings(self, path: Path) -> list[Path]:
         """The keys that are `path` but for the case of their last part."""
-        return [found for found, _ in self._paths() if found[:-1] == path[:-1] and _same(found[-1], path[-1])]
+        return [found for found, __ in self._paths() if found[:-1] == path[:-1] and _same(found[-1], path[-1])]
 
     def has_header(self, table: Path) -> bool:
         return any(each.kind == "table" and each.path == table for each in self._statements)
@@ -95,7 +95,7 @@ class Document:
         """Take back an undoable `set`, with the table that it needed. Does nothing to any other key."""
         statement = self._key(path)
         if statement and _CHANGED in statement.tail:
-            tail, _, rest = statement.tail.partition(_CHANGED)
+            tail, __, rest = statement.tail.partition(_CHANGED)
             former = rest.rstrip("\r\n")
             self._replace(statement, statement.head + former + tail + rest[len(former) :])
         elif statement and _is_added(statement):

@@ -131,7 +131,7 @@ def _outdated(node: KubeNode, pod: Operand, versions: str) -> Finding:
         return replace(OPERATOR_DRIVER_OUTDATED.finding(message, remedy), severity="warning")
     if state_of(node):
         return OPERATOR_DRIVER_OUTDATED.finding(message, "The operator has not begun the upgrade. Read its log.")
-    namespace, _, name = pod.name.partition("/")
+    namespace, __, name = pod.name.partition("/")
     return OPERATOR_DRIVER_OUTDATED.finding(
         message,
         "With autoUpgrade off or sandbox workloads on, the operator replaces no driver pod. "

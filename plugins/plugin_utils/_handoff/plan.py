@@ -245,7 +245,7 @@ def _new_plan(decision: Decision, request: Request, cluster: Cluster) -> Plan:
     images = sorted({*decision.rendered.images, verify_image(desired, request.verify)})
     return Plan(
         findings=[*decision.findings, *check_fit(decision, cluster)],
-        images=[pulled for _, pulled in images],
+        images=[pulled for __, pulled in images],
         files={"images.txt": image_list(images)} if desired.output_dir else {},
         output_dir=desired.output_dir,
     )

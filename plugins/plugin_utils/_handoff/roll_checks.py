@@ -102,7 +102,7 @@ def images_for(
         sections += [(spec["toolkit"], ""), (spec["validator"], "")]
     sources = [(DriverSource().updated(section), tag) for section, tag in sections]
     references = [source.reference(tag, kernel) for source, tag in sources if source.repository and source.version]
-    secrets = sorted({name for source, _ in sources for name in source.pull_secrets})
+    secrets = sorted({name for source, __ in sources for name in source.pull_secrets})
     return Image(node.name, references[0], references[1:], secrets) if references else None
 
 

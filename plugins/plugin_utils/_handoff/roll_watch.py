@@ -82,7 +82,7 @@ class Progress:
             if node.name in self._nodes.get(part.name, ()) and driver_upgrade.is_deployed(node, part.name)
         ]
         self._refuse_lasting(list(_dead_ends(cluster, watched)))
-        states = [driver_upgrade.state_of(node) for _, node in watched]
+        states = [driver_upgrade.state_of(node) for __, node in watched]
         self._awaits_jobs = driver_upgrade.WAITING_FOR_JOBS in states
         # The node that the operator is working on is the one to tell of.
         watched.sort(key=lambda pair: driver_upgrade.state_of(pair[1]) == driver_upgrade.REQUIRED)

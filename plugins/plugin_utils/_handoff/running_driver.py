@@ -29,7 +29,7 @@ def configured_version(cluster: Cluster, node: KubeNode) -> str:
 
 def runs_other_version(pod: Operand, version: str) -> bool:
     """A webhook may have rewritten the registry, or put a digest for the tag, so only like is compared with like."""
-    name, _, digest = pod.image.partition("@")
+    name, __, digest = pod.image.partition("@")
     if "sha256:" in version:
         return bool(digest) and not version.endswith(digest)
     tag = name.rpartition("/")[2].partition(":")[2]

@@ -70,7 +70,7 @@ class Waiter:
             self.for_nodes([work.node], lambda cluster, node: _without_ready(cluster, node, "container-toolkit"))
 
 
-def unadopted(_: Cluster, node: KubeNode) -> Finding | None:
+def unadopted(__: Cluster, node: KubeNode) -> Finding | None:
     if labels.is_adopted(node):
         return None
     return codes.NODE_NOT_ADOPTED.finding(

@@ -145,7 +145,8 @@ def examine(
             candidate = _examine_start(candidate, builder, direction, desired, swap)
     except Refusal as refusal:
         candidate = replace(candidate, blockers=list(refusal.findings))
-    if controller_boot == builder.node.system.boot_id and (stored or candidate.upgraded or candidate.baseline):
+    may_reboot = stored or candidate.upgraded or candidate.baseline or candidate.blockers
+    if may_reboot and controller_boot == builder.node.system.boot_id:
         unsafe = node_codes.REBOOT_UNSAFE.finding("ansible-playbook runs on this node.", "Run from another machine.")
         return replace(candidate, blockers=[*candidate.blockers, unsafe])
     return candidate

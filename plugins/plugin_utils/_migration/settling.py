@@ -14,7 +14,7 @@ _LOOKS = 15
 def once_settled(observe: Callable[[], PlanBuilder], pause: Callable[[float], None] = wait.pause) -> PlanBuilder:
     """A runtime that stays away is returned as it is, for the plan to judge."""
     builder = observe()
-    for _ in range(_LOOKS):
+    for __ in range(_LOOKS):
         node = builder.node
         if node.runtime.cri.ready or node.driver.owner != owner.OPERATOR or not node.kubelet.cluster_member:
             break

@@ -211,7 +211,7 @@ def differs_from_pin(builder: PlanBuilder) -> bool:
     desired, module = builder.settings.host_driver, builder.node.driver.on_disk or builder.node.driver.loaded
     present = {package.name: package.version for package in builder.node.installed}
     pins = (request.partition("=") for request in desired.packages)
-    found = [(present.get(name.partition(":")[0]), version) for name, _, version in pins]
+    found = [(present.get(name.partition(":")[0]), version) for name, __, version in pins]
     if any(
         installed is None or version not in ("", installed, installed.rpartition("-")[0])
         for installed, version in found

@@ -126,7 +126,7 @@ def _choose(
         ways = [(source, packages) for source, packages in ways if packages]
         if version is None and builder.settings.host_driver.version:
             ways = [(source, at_pinned_version(builder, packages, sources)) for source, packages in ways]
-        preview = builder.client.packages(transactions=[["install", *packages] for _, packages in ways], **sources)
+        preview = builder.client.packages(transactions=[["install", *packages] for __, packages in ways], **sources)
         harms = [
             harm_of(builder, offer, simulation, completing=version is not None) for simulation in preview.simulations
         ]

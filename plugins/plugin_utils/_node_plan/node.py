@@ -82,7 +82,7 @@ def plan_node(builder: PlanBuilder, progress: Progress, run: Run) -> Plan:
     if progress.stage != Stage.ONLINE:
         # A node gets one slot. Whatever else came up during it waits for the next run.
         gated = Gated(gated.now, denied=gated.denied + [(step, _ANOTHER_TURN) for step in gated.later[:1]])
-    needs = sorted({need.variable for _, need in gated.denied})
+    needs = sorted({need.variable for __, need in gated.denied})
     findings += [
         _pending(builder, step, need, partial(run.command_with, *needs), gated.blocked) for step, need in gated.denied
     ]

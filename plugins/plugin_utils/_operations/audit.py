@@ -62,7 +62,7 @@ def observe(context: Context) -> None:
 
 def _examine(task: Task) -> Examined:
     variables = task.variables(ALL_VARIABLES)
-    settings, (stack, desired, _) = read_settings(variables), read_handoff_settings(variables)
+    settings, (stack, desired, __) = read_settings(variables), read_handoff_settings(variables)
     read_audit_settings(variables).selection()  # A typing error is refused before any host is asked.
     client = ModuleClient(task.look, task.shell)
     builder = PlanBuilder(client.node(settings.host_driver.probe_timeout, details=True), settings, client)

@@ -145,7 +145,7 @@ def _close_if_planned(context: Context) -> Result:
 
 
 def _plan(context: Context) -> tuple[Plan, Delivery | None]:
-    (stack, _, verify), (members, unread) = context.handoff, members_of(context)
+    (stack, __, verify), (members, unread) = context.handoff, members_of(context)
     keeps_open = (context.files.find(Rounds) or Rounds()).keeps_toolkit_open
     return plan_handoff(Request(members, unread, stack, context.command(), verify, keeps_open), context.looking)
 
@@ -240,7 +240,7 @@ def deliver(context: Context) -> Result:
 
 def _deliver(context: Context) -> Result:
     """Plans afresh under the lock, and so that the values are never stored."""
-    stack, _, verify = context.handoff
+    stack, __, verify = context.handoff
     slots = Slots(context.acting, context.task.say, break_lock=context.settings.gpufleet.break_lock)
     with slots.on_release(stack.timeout):
         found, delivery = _plan(context)

@@ -33,7 +33,7 @@ def look(context: Context) -> PlanBuilder:
 
 
 def observe(context: Context) -> Result:
-    (stack, desired, _), query = context.handoff, context.options.selection()
+    (stack, desired, __), query = context.handoff, context.options.selection()
     context.files.remove(Observed, context.host)
     builder = look(context)
     if builder.node.pci.cards:

@@ -160,7 +160,7 @@ def _wait_for_service(context: Context) -> Result:
 
 def _prove(context: Context) -> Result:
     """As playbook verify does."""
-    node_plan, (stack, _, verify) = _node_plan(context), context.handoff
+    node_plan, (stack, __, verify) = _node_plan(context), context.handoff
     if not must_serve(node_plan):
         return {}
     members, cluster = (

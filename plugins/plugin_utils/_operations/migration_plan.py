@@ -47,7 +47,7 @@ class FleetWork:
 
 def observe_candidate(context: Context, direction: str, *, brief: bool = False) -> Candidate | None:
     """None for a host without GPUs."""
-    (stack, desired, _), query = context.handoff, context.options.selection()
+    (stack, desired, __), query = context.handoff, context.options.selection()
     host = ModuleHost(context.task, context.settings)
     builder = once_settled(partial(host.observe, details=True))
     if not builder.node.pci.managed_gpus and MIGRATION not in builder.node.files:
@@ -64,7 +64,7 @@ def observe_candidate(context: Context, direction: str, *, brief: bool = False) 
 
 def request_for(context: Context, direction: str, hosts: Iterable[str]) -> Request:
     found = {host: context.files.find(Candidate, host) for host in hosts}
-    stack, _, verify = context.handoff
+    stack, __, verify = context.handoff
     candidates = {host: candidate for host, candidate in found.items() if candidate}
     advisories = context.settings.gpufleet.advisories
     return Request(direction, candidates, stack, verify, context.options, context.command(), advisories)
@@ -72,7 +72,7 @@ def request_for(context: Context, direction: str, hosts: Iterable[str]) -> Reque
 
 def observe(context: Context) -> Result:
     """A host's refusal waits for the last play, so that it has its row in the table."""
-    _ = context.settings, context.handoff, context.options.selection()
+    __ = context.settings, context.handoff, context.options.selection()
     check_hooks(context)
     context.files.remove(Candidate, context.host)
     outcome = Outcome()
@@ -171,7 +171,7 @@ def _call_off(context: Context) -> None:
 def _run_test_pod(context: Context, planner: Planner, cluster: Cluster, node: KubeNode) -> Finding | None:
     context.task.say(f"Running a test pod on Node {node.name}, which has its own toolkit")
     version = next((each.member.driver_version for each in planner.seen if each.node.name == node.name), None)
-    subject, (stack, _, verify) = (
+    subject, (stack, __, verify) = (
         Subject(node, version or node.labels.get("nvidia.com/cuda.driver-version.full")),
         context.handoff,
     )

@@ -19,7 +19,7 @@ def wait(context: Context) -> Result:
 
 
 def check(context: Context) -> Result:
-    task, (stack, _, verify), observed = context.task, context.handoff, observations_of(context)
+    task, (stack, __, verify), observed = context.task, context.handoff, observations_of(context)
     members = {host: each.member for host, each in observed.items()}
     # A plugin that restarts for new values withdraws its GPUs for a while, perhaps only after the first wait.
     waiter = Waiter(context.looking, task.say, verify.verify_timeout if task.args["settled"] else 0)

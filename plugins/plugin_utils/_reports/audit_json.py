@@ -192,7 +192,7 @@ def _unread(finding: Finding) -> Entry:
         "status": "error",
         "first_fault": finding.code,
         "findings": [{**_as_stored(finding, None), "severity": "error"}],
-        "layers": _layers([Layer() for _ in LAYERS]),
+        "layers": _layers([Layer() for __ in LAYERS]),
         "facts": None,
     }
 

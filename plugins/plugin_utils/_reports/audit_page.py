@@ -22,7 +22,12 @@ _LABELS = {
 }
 # Colour alone must not carry the meaning.
 _SIGNS = {"error": "✕", "warning": "!", "ok": "✓", "blocked": "…", "unchecked": "·"}
-_LEGEND = {"ok": "healthy", "warning": "warning", "error": "broken", "blocked": "waits for another layer"}
+_LEGEND = {
+    "ok": "healthy",
+    "warning": "warning",
+    "error": "broken",
+    "blocked": "not checked, as it depends on a broken layer",
+}
 
 
 class _Markup(str):
@@ -55,7 +60,7 @@ def render_page(report: Mapping[str, Any], style: str, script: str) -> str:
         _tag("p", f"{len(nodes)} hosts, read at {report['created']}.{scope}", class_="quiet"),
         _tag("div", *(_count(status, report["summary"][status]) for status in STATUSES), class_="counts"),
         *map(_finding, report["findings"]),
-        _filters(entry for _, entry in nodes),
+        _filters(entry for __, entry in nodes),
         _tag(
             "table",
             _tag("thead", _tag("tr", *(_tag("th", name.title()) for name in ("node", *LAYERS, "findings")))),

@@ -41,7 +41,7 @@ def check(value: Any, schema: Schema, path: tuple[object, ...] = ()) -> None:
     """Raises ValueError with the first fault and its place."""
     if len(path) > DEPTH:
         raise ValueError(f"it is nested more than {DEPTH} levels deep")
-    kind = next((name for name, (classes, _) in _TYPES.items() if isinstance(value, classes)), "")
+    kind = next((name for name, (classes, __) in _TYPES.items() if isinstance(value, classes)), "")
     if fault := _fault(value, kind, schema):
         raise ValueError(f"{'.'.join(map(str, path)) or 'it'} {fault}")
     if kind == "object":

@@ -10,7 +10,7 @@ from .._health.rule import LAYERS
 from .audit_json import as_text, fleet_findings
 from .tables import abridge, align
 
-_MARKS = {"error": "FAULT ", "warning": "WARN ", "blocked": "waits ", "ok": "", "unchecked": ""}
+_MARKS = {"error": "FAULT ", "warning": "WARN ", "ok": "", "unchecked": ""}
 # In a larger fleet the healthy nodes are only counted, and so are most of those that share a fault.
 _ROWS_OF_ANY_KIND, _ROWS_PER_CODE = 30, 10
 
@@ -40,10 +40,13 @@ def terminal_lines(report: Mapping[str, Any]) -> list[str]:
             entry["findings"] and len(by_code[entry["first_fault"]]) <= _ROWS_PER_CODE
         ):
             layers = (entry["layers"][name] for name in LAYERS)
-            cells = [_MARKS[layer["status"]] + (layer["owner"] or "-") for layer in layers]
-            rows.append([host, *cells, entry["first_fault"] or "-"])
+            rows.append([host, *map(_cell, layers), entry["first_fault"] or "-"])
     explained = [_explain(hosts) for hosts in by_code.values()] + [as_text(each) for each in fleet_findings(report)]
     return [*(align(rows) if rows[1:] else ()), *explained, summary_line(report)]
+
+
+def _cell(layer: Mapping[str, Any]) -> str:
+    return "not checked" if layer["status"] == "blocked" else _MARKS[layer["status"]] + str(layer["owner"] or "-")
 
 
 def _explain(findings: Mapping[str, Any]) -> str:

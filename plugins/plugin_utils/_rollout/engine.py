@@ -180,7 +180,7 @@ class Engine:
 
     def _may_drain(self) -> bool:
         """Other nodes have passed this one, so one of them may be the canary now, or may have failed."""
-        for _ in polls(math.inf):
+        for __ in polls(math.inf):
             with self._files.update(Queue) as queue:
                 entry = queue.entry(self._host)
                 if queue.failures > queue.max_failures:

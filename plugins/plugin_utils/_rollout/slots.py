@@ -41,7 +41,7 @@ class Slots:
 
     def wait_for_release(self, seconds: int = 0) -> None:
         """The wait needs no limit of its own, since a lock expires unless its job makes progress."""
-        for _ in polls(math.inf):
+        for __ in polls(math.inf):
             if not (answer := self.attempt(SlotRequest(this_job(), [RELEASE], seconds))).in_the_way:
                 return
             self.tell(answer)

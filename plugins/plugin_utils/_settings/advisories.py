@@ -91,7 +91,7 @@ class Advisories:
         release = release_of(version)
         return bool(release) and all(
             release >= next((each for each in fixes if each[0] == release[0]), max(fixes))
-            for (component, _), versions in self.fixes.items()
+            for (component, __), versions in self.fixes.items()
             if component == DRIVER and (fixes := list(map(release_of, versions)))
         )
 

@@ -52,8 +52,8 @@ def taints(value: Any) -> tuple[Taint, ...]:
 
 def _taint(entry: Any) -> Taint:
     if isinstance(entry, str):
-        pair, _, effect = entry.partition(":")
-        key, _, value = pair.partition("=")
+        pair, __, effect = entry.partition(":")
+        key, __, value = pair.partition("=")
         entry = {"key": key, "value": value, "effect": effect}
     if not isinstance(entry, Mapping) or set(entry) - {"key", "value", "effect", "operator"}:
         raise ValueError(_TAINTS)

@@ -1,4 +1,4 @@
-"""How large an input may be. docs/limits.md states these figures."""
+"""How large an input may be. docs/large-fleets.md states these figures."""
 
 from __future__ import annotations
 

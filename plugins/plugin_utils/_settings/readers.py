@@ -154,7 +154,7 @@ def module_options(value: Any) -> tuple[tuple[str, str, str], ...]:
         raise ValueError(description)
     options = []
     for key, setting in value.items():
-        module, _, parameter = matching(r"(nvidia[\w-]*\.)?\w+", description)(key).rpartition(".")
+        module, __, parameter = matching(r"(nvidia[\w-]*\.)?\w+", description)(key).rpartition(".")
         spelt = matching(r'[^"\\#\n\r]+', description)(int(setting) if isinstance(setting, bool) else setting)
         options.append((module or "nvidia", parameter, spelt))
     return tuple(sorted(options))

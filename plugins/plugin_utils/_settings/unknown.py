@@ -31,7 +31,7 @@ def unknown_variables(names: Iterable[str], *, is_audit: bool) -> list[Finding]:
 
 
 def _nearest(name: str, cutoff: float) -> str | None:
-    """The right word under another role's prefix, such as host_driver_allow_reboot, is nearer than any spelling."""
+    """The right word under another role's prefix is a likelier mistake than a distant spelling."""
     word = _without_prefix(name)
     close = get_close_matches(name, KNOWN, n=1, cutoff=0.9)
     same_word = [each for each in KNOWN if _without_prefix(each) == word]

@@ -107,7 +107,7 @@ def rights_of(account):
 def test_an_audit_only_reads_and_only_migrations_start_pods_beside_the_operator():
     accounts = {each["playbook"]: each["account"] for each in JOBS["job_templates"]}
     rights = {playbook: rights_of(name) for playbook, name in accounts.items() if name not in (None, "administrator")}
-    assert {verb for _, verb, _ in rights["audit"]} == {"list"}
+    assert {verb for __, verb, __ in rights["audit"]} == {"list"}
     assert {name for name, each in rights.items() if ("gpu-operator", "create", "pods") in each} == {
         "rollback",
         "upgrade",

@@ -28,19 +28,21 @@ def test_the_chart_makes_of_our_values_what_we_say(chart, stack, version, name):
     if stack == "operator":
         allocator = "GPUCluster" if fleet.get("allocator") == "dra" else "ClusterPolicy"
         assert [each["kind"] for each in custom] == [allocator] + ["NVIDIADriver"] * len(ours.objects)
-    has_nfd = any("nfd-worker" in str(pod) for _, pod in pods)
+    has_nfd = any("nfd-worker" in str(pod) for __, pod in pods)
     assert has_nfd == (stack != "dra" and fleet.get("nfd", True))
-    assert_same_images({pulled for _, pulled in ours.images}, pods, custom)
+    assert_same_images({pulled for __, pulled in ours.images}, pods, custom)
     assert_config_maps_exist(objects, custom)
     if name.startswith("private"):
         assert_private(ours, pods, custom)
 
 
 def assert_same_images(listed, pods, custom):
-    exact = {each["image"] for _, pod in pods for each in [*pod["containers"], *get(pod, "initContainers", ())]}
+    exact = {each["image"] for __, pod in pods for each in [*pod["containers"], *get(pod, "initContainers", ())]}
     operands = {reference(image) for each in custom for image in running_operands(each)}
     if any(each["kind"] == "GPUCluster" for each in custom):
-        exact |= {each["value"] for _, each in walk([pod for _, pod in pods]) if get(each, "name") == "VALIDATOR_IMAGE"}
+        exact |= {
+            each["value"] for __, each in walk([pod for __, pod in pods]) if get(each, "name") == "VALIDATOR_IMAGE"
+        }
 
     def is_built_from(image, operand):
         # The operator appends the OS, and the kernel, to the tags of kernel modules.
@@ -62,7 +64,7 @@ def running_operands(resource):
             kata = get(spec, "sandboxWorkloads.mode") == "kata"
             idle = {"operator", "sandboxDevicePlugin"} if kata else {"operator", "kataSandboxDevicePlugin", "ccManager"}
         sections = [each for name, each in spec.items() if name not in idle and each.get("enabled", True)]
-    return [each for _, each in walk(sections) if get(each, "repository")]
+    return [each for __, each in walk(sections) if get(each, "repository")]
 
 
 def reference(image):
@@ -82,7 +84,7 @@ def assert_config_maps_exist(objects, custom):
 
 
 def assert_private(ours, pods, custom):
-    assert all(pulled.startswith(f"{MIRROR}/") for _, pulled in ours.images)
+    assert all(pulled.startswith(f"{MIRROR}/") for __, pulled in ours.images)
     for kind, pod in pods:
         # The job that NFD 0.17 runs on uninstall has no place for pull secrets.
         is_old_prune_job = kind == "Job" and "node-feature-discovery:v0.17." in pod["containers"][0]["image"]

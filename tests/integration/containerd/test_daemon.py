@@ -82,13 +82,13 @@ def test_a_restart_is_required_until_the_running_cri_has_the_handler(config):
     with daemon(config) as status:
         assert status.settings == config.observe().settings
         assert "s3cret" not in repr(status)
-        assert [config.converge()["restart_required"] for _ in range(2)] == [True, True]
+        assert [config.converge()["restart_required"] for __ in range(2)] == [True, True]
     assert not config.converge()["restart_required"]
     with daemon(config) as status:
         assert status.settings == config.observe().settings
         assert handler_is_current(status.settings, "nvidia", BINARY, False)
         assert not config.converge()["restart_required"]
-        assert [config.converge(state="absent")["restart_required"] for _ in range(2)] == [True, True]
+        assert [config.converge(state="absent")["restart_required"] for __ in range(2)] == [True, True]
 
 
 def test_the_running_cri_has_the_cgroup_driver_and_the_default(config):
@@ -104,7 +104,7 @@ def test_a_daemon_whose_cri_failed_to_load_is_not_ready(config):
     with daemon(config, cri_loads=False) as status:
         assert (status.ready, status.settings) == (False, None)
         assert "failed to load" in status.error
-        assert [config.converge()["restart_required"] for _ in range(2)] == [True, True]
+        assert [config.converge()["restart_required"] for __ in range(2)] == [True, True]
     with daemon(config) as status:
         assert status.settings.default_runtime == "nvidia"
 

@@ -56,7 +56,7 @@ def read_with_systemd(tmp_path_factory):
         found = ctypes.POINTER(ctypes.c_char_p)()
         assert library.load_env_file(None, bytes(path), ctypes.byref(found)) >= 0
         pairs = (each.decode().partition("=") for each in itertools.takewhile(bool, found or ()))
-        return {name: value for name, _, value in pairs if library.env_name_is_valid(name.encode()) & 1}
+        return {name: value for name, __, value in pairs if library.env_name_is_valid(name.encode()) & 1}
 
     return read
 

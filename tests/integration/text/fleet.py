@@ -98,7 +98,7 @@ class _Ended(BaseException):
 
 def _run_module(name: str, arguments: dict, check_mode: bool, host) -> dict:
     class Module:
-        def __init__(self, argument_spec, **_):
+        def __init__(self, argument_spec, **__):
             checked = ArgumentSpecValidator(argument_spec).validate(arguments)
             assert not checked.error_messages, checked.error_messages
             self.params, self.check_mode = checked.validated_parameters, check_mode
@@ -131,7 +131,7 @@ class InventedFleet:
         hosts = list(json.loads((folder / "hosts.json").read_text())["all"]["hosts"])
         self._machines = {host: _machine(Path(tempfile.mkdtemp(dir=folder)), host) for host in hosts}
         self._cluster = InventedCluster(folder, hosts, self._faults.get("cluster"))
-        fallback.ProbedHost = lambda _: self._probed("nopython")
+        fallback.ProbedHost = lambda __: self._probed("nopython")
         kubectl_host.Host = self._on_controller
 
     def answer(self, host: str, module: str, arguments: dict, check_mode: bool, become: bool) -> dict:

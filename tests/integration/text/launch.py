@@ -19,14 +19,14 @@ def play_on_invented_fleet(executor):
 
     fleet = InventedFleet(FOLDER)
 
-    def execute_module(action, module_name=None, module_args=None, task_vars=None, **_):
+    def execute_module(action, module_name=None, module_args=None, task_vars=None, **__):
         module = (module_name or action._task.action).rpartition(".")[2]
         arguments = json.loads(json.dumps(action._task.args if module_args is None else module_args))
         host = action._task.delegate_to or task_vars["inventory_hostname"]
         become = action._connection.become is not None
         return json.loads(json.dumps(fleet.answer(host, module, arguments, action._task.check_mode, become)))
 
-    def execute_command(action, command, in_data=None, **_):
+    def execute_command(action, command, in_data=None, **__):
         host = action._task.delegate_to or getattr(action, "invented_host", None)
         return {"rc": 0, "stdout": fleet.shell(host, in_data.decode()) if in_data else "/invented\n", "stderr": ""}
 
@@ -37,7 +37,7 @@ def play_on_invented_fleet(executor):
     ActionBase.run = run
     ActionBase._execute_module = execute_module
     ActionBase._low_level_execute_command = execute_command
-    ActionBase._transfer_file = lambda _, source, destination: fleet.receive(source) or destination
+    ActionBase._transfer_file = lambda __, source, destination: fleet.receive(source) or destination
     status = play(executor)
     (FOLDER / "run.json").write_text(json.dumps({"core": release.__version__, "stats": executor._tqm._stats.custom}))
     return status

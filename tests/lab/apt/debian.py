@@ -70,14 +70,14 @@ def _modules(version: str, is_open: bool) -> list[Package]:
         "/etc/modprobe.d/nvidia-options.conf": ("options", ""),
         "/etc/modules-load.d/nvidia.conf": ("load", "nvidia-drm\n"),
     }
-    targets = {link: f"/etc/nvidia/{current}/nvidia-{name}.conf" for link, (name, _) in settings.items()}
+    targets = {link: f"/etc/nvidia/{current}/nvidia-{name}.conf" for link, (name, __) in settings.items()}
     support = Package(
         f"{prefix}-support",
         f"{version}-2",
         *origin,
         depends=[f"nvidia-alternative (= {version}-2)", "nvidia-kernel-common", "nvidia-modprobe"],
         fields={"Provides": f"{prefix}-support--v1"},
-        files={targets[link]: text for link, (_, text) in settings.items()},
+        files={targets[link]: text for link, (__, text) in settings.items()},
         snippets=[*(_alternative(link, target) for link, target in targets.items()), Snippet("initramfs")],
     )
     source = Package(

@@ -42,7 +42,7 @@ class SigningKey:
         return (self._home / f"public.{suffix}").read_bytes()
 
     def sign(self, text: str) -> str:
-        with self._gpg() as (gpg, _):
+        with self._gpg() as (gpg, __):
             return run(*gpg, "--digest-algo=SHA256", "--clearsign", stdin=text).stdout
 
     @contextlib.contextmanager

@@ -23,7 +23,7 @@ _CUDA = {"rocky": "rhel9", "leap": "opensuse15"}
 class RpmArchive(Archive):
     def __init__(self, distribution: str) -> None:
         # apt has nothing to install on these nodes.
-        self.distribution = Distribution(distribution, {}, lambda _: (), ())
+        self.distribution = Distribution(distribution, {}, lambda __: (), ())
         self._key, self._cuda_key = SigningKey(_HOME / "distribution"), SigningKey(_HOME / "cuda-rpm")
         self._cuda = f"compute/cuda/repos/{_CUDA[distribution]}/{'sbsa' if _MACHINE == 'aarch64' else _MACHINE}"
 

@@ -8,7 +8,7 @@ from ..trees import template
 from . import nvidia
 from .package import Rpm
 
-_VERSION, _, _FLAVOUR = KERNEL_RELEASE.rpartition("-")
+_VERSION, __, _FLAVOUR = KERNEL_RELEASE.rpartition("-")
 _BUILT_FOR = _VERSION.replace("-", "_")
 PREINSTALLED = f"kernel-{_FLAVOUR}"
 

@@ -47,7 +47,7 @@ class Rpm:
         return f"{self.name}-{'' if ':' in self.edition else '0:'}{self.edition}.{platform.machine()}"
 
     def spec(self) -> str:
-        epoch, _, rest = self.edition.rpartition(":")
+        epoch, __, rest = self.edition.rpartition(":")
         version, release = rest.split("-")
         tags = {"Epoch": epoch, "Version": version, "Release": release, "Summary": "a stand-in", "AutoReqProv": "no"}
         tags |= {name.title(): ", ".join(getattr(self, name)) for name in ("requires", "provides", "conflicts")}

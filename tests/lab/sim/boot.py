@@ -42,7 +42,7 @@ def _load_nouveau_from_initramfs() -> None:
 def modules_load() -> int:
     files = {path.name: path for directory in _MODULES_LOAD for path in Path(directory).glob("*.conf")}
     lines = [
-        line.strip() for _, path in sorted(files.items()) if path.exists() for line in path.read_text().splitlines()
+        line.strip() for __, path in sorted(files.items()) if path.exists() for line in path.read_text().splitlines()
     ]
     return max([modprobe.main(["-b", line]) for line in lines if line and line[0] not in "#;"], default=0)
 

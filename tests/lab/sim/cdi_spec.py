@@ -26,7 +26,7 @@ def document(gpu_table: str, edits: Edits, version: str, number_of: Callable[[st
 
     named: dict[str, list[str]] = {}
     for index, row in enumerate(gpu_table.splitlines()):
-        _, _, _, uuid, _, _, mig_mode, instances = row.split("|")
+        __, __, __, uuid, __, __, mig_mode, instances = row.split("|")
         if mig_mode != "Enabled" or release < (1, 18):
             named[str(index)] = named[uuid] = edits.gpus[uuid]
         for number, instance in enumerate(instances.split()):

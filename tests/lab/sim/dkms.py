@@ -43,7 +43,7 @@ def main(arguments: list[str]) -> int:
     parser.add_argument("--all", action="store_true")
     parser.add_argument("--force", action="store_true")
     options = parser.parse_intermixed_args(arguments)
-    name, _, version = (options.module or options.m).partition("/")
+    name, __, version = (options.module or options.m).partition("/")
     version = version or options.v
     release = options.kernelver or os.uname().release
     known = [each for each in _added() if name in ("", each.name) and version in ("", each.version)]

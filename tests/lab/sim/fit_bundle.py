@@ -54,5 +54,5 @@ def _read_only_parts_of_proc() -> list[str]:
     """As the node has them; see mount-hardware."""
     with open("/proc/self/mounts") as table:
         rows = [line.split() for line in table]
-    read_only = (path for _, path, kind, options, *_ in rows if kind == "proc" and "ro" in options.split(","))
+    read_only = (path for __, path, kind, options, *__ in rows if kind == "proc" and "ro" in options.split(","))
     return [path for path in read_only if os.path.dirname(path) == "/proc"]

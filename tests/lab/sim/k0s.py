@@ -45,7 +45,7 @@ def main(arguments: list[str]) -> int:
     for path, document in _drop_ins().items() if is_new else ():
         if document.get("version", 3) != 3 or _V2 in document.get("plugins", {}):
             sys.exit(f"Error: pre-flight checks failed: {path} is no version 3 config")
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+    signal.signal(signal.SIGTERM, lambda *__: sys.exit(0))
     data_dirs = re.findall(r"--data-dir[= ](\S+)", " ".join(arguments))
     children: list[_Supervised] = []
     try:

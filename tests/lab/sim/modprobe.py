@@ -79,7 +79,7 @@ def _load(name: str, parameters: list[str], options: dict[str, str]) -> int:
     passed_on = [f"{letter}{options[letter]}" for letter in ("-b", "-C", "-i", "-q") if letter in options]
     plan = _kmod("--show-depends", *passed_on, name, *parameters)
     for line in plan.stdout.splitlines():
-        action, _, rest = line.partition(" ")
+        action, __, rest = line.partition(" ")
         if action == "insmod":
             path, *given = rest.split()
             try:

@@ -44,7 +44,7 @@ def _main(product: str, arguments: list[str]) -> int:
     if product == "k3s" and arguments[:1] == ["ctr"]:
         os.execv(_LAB / "bundled/ctr", ["ctr", f"--address={SOCKET}", "--namespace=k8s.io", *arguments[1:]])
     children: list[subprocess.Popen[bytes]] = []
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+    signal.signal(signal.SIGTERM, lambda *__: sys.exit(0))
     try:
         if arguments[:1] not in (["server"], ["agent"]):
             raise FatalError(f"the lab does not simulate `{product} {' '.join(arguments)}`")
@@ -82,7 +82,7 @@ def _serve(product: str, arguments: list[str], children: list[subprocess.Popen[b
     if notify_socket:
         with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd:
             systemd.sendto(b"READY=1", notify_socket)
-    pid, _ = os.wait()
+    pid, __ = os.wait()
     raise FatalError(f"{'containerd' if pid == containerd.pid else 'kubelet'} exited")
 
 
@@ -114,7 +114,7 @@ def _write_config(product: str, data: Path, default_runtime: str | None) -> Path
     template = config.with_name("config.toml.tmpl")
     if template.exists():
         log("info", f"Using containerd config template at {template}")
-        base = re.sub(r'\{\{-?\s*template "base" \.\s*-?\}\}', lambda _: base, template.read_text())
+        base = re.sub(r'\{\{-?\s*template "base" \.\s*-?\}\}', lambda __: base, template.read_text())
     config.write_text(base)
     return config
 

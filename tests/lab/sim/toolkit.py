@@ -69,7 +69,7 @@ def discover(driver_root: str | None = None) -> Edits:
         raise ToolkitError("failed to initialize NVML: Driver/library version mismatch")
     gpus: dict[str, list[str]] = {"all": []}
     for index, row in enumerate((NVML / "gpus").read_text().splitlines()):
-        minor, _, _, uuid, _, state, _, instances = row.split("|")
+        minor, __, __, uuid, __, state, __, instances = row.split("|")
         if state == "lost":
             raise ToolkitError(f"error getting device handle for index '{index}': Unknown Error")
         gpus[str(index)] = gpus[uuid] = [f"/dev/nvidia{minor}"]
@@ -98,7 +98,7 @@ def read_specs() -> Edits:
         text = path.read_text() if path.suffix in (".yaml", ".json") else ""
         if text.startswith("{"):
             text = as_yaml(json.loads(text))
-        devices, _, common = text.partition("\ncontainerEdits:")
+        devices, __, common = text.partition("\ncontainerEdits:")
         if "kind: nvidia.com/gpu\n" in devices:
             named = (block.split(maxsplit=1) for block in devices.split("- name: ")[1:])
             edits = Edits(

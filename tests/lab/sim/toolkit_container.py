@@ -89,7 +89,7 @@ def _restart_containerd() -> None:
         if failure := peer.connect_ex(_SOCKET):
             reason = os.strerror(failure).lower()
             sys.exit(f"unable to signal containerd: unable to dial: dial unix {_SOCKET}: connect: {reason}")
-        pid, _, _ = struct.unpack("3i", peer.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))
+        pid, __, __ = struct.unpack("3i", peer.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))
     has_own_unit = "/containerd.service" in Path(f"/proc/{pid}/cgroup").read_text()
     signals.send(pid, signal.SIGHUP, lambda process: (process / "comm").read_text().startswith("containerd"))
     if has_own_unit:

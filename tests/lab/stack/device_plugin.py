@@ -67,7 +67,7 @@ class _Plugin:
         self.resource = f"{name}.shared" if self._replicas > 1 and config.rename else name
 
     def methods(self) -> dict[str, wire.Method]:
-        return {"GetDevicePluginOptions": lambda *_: b"", "ListAndWatch": self._watch, "Allocate": self._allocate}
+        return {"GetDevicePluginOptions": lambda *__: b"", "ListAndWatch": self._watch, "Allocate": self._allocate}
 
     def _watch(self, _request: bytes, context: Any) -> Iterator[bytes]:
         sent = None

@@ -18,7 +18,7 @@ def run(container: Container) -> Steps:
     edits, devices = cdi.discover(container), _devices(container)
     uuids = {device["name"]: device["attributes"]["uuid"]["string"] for device in devices}
     info = field(1, "DRAPlugin") + field(2, DRIVER) + field(3, f"/{_ENDPOINT}") + field(4, "v1.DRAPlugin")
-    registration = {"GetInfo": lambda *_: info, "NotifyRegistrationStatus": lambda *_: b""}
+    registration = {"GetInfo": lambda *__: info, "NotifyRegistrationStatus": lambda *__: b""}
     plugin = {
         "NodePrepareResources": partial(_prepare, container, edits, uuids),
         "NodeUnprepareResources": partial(_unprepare, container),
@@ -85,7 +85,7 @@ def _prepare(container: Container, edits: Manifest, uuids: dict[str, str], reque
 
 def _unprepare(container: Container, request: bytes, _context: object) -> bytes:
     answer = b""
-    for _, uid, _ in _claims(request):
+    for __, uid, __ in _claims(request):
         cdi.remove(container, _CDI_KIND, f"_{uid}")
         answer += field(1, field(1, uid) + field(2, b""))
     return answer

@@ -71,7 +71,7 @@ def _layout(container: Container, name: str, gpu: Gpu) -> Layout:
         is_for_card = f"{card.device:04x}10de" in str(entry.get("device-filter", f"{card.device:04x}10de")).lower()
         if is_for_card and (entry["devices"] == "all" or gpu.minor in entry["devices"]):
             counts = entry.get("mig-devices") or {}
-            return sorted(each for each in counts for _ in range(counts[each])) if entry["mig-enabled"] else None
+            return sorted(each for each in counts for __ in range(counts[each])) if entry["mig-enabled"] else None
     raise LookupError(name)
 
 

@@ -29,7 +29,7 @@ def fields(message: bytes) -> dict[int, list[bytes]]:
             shift += 7
             if byte < 0x80:
                 break
-        found[tag >> 3].append(bytes(next(stream) for _ in range(length)))
+        found[tag >> 3].append(bytes(next(stream) for __ in range(length)))
     return found
 
 

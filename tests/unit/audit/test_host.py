@@ -88,7 +88,7 @@ def test_a_gpu_that_did_not_come_back_from_a_boot(debian, left, workload):
     machine = debian.machine
     machine.write("/etc/machine-id", "m")
     machine.write(KNOWN_GPUS, '{"version": 1, "machine_id": "m", "gpus": ["0000:17:00.0", "0000:65:00.0"]}')
-    for _ in range(left):
+    for __ in range(left):
         machine.add_device(A100)
     assert audit(machine, replace(UP, settings=RUNC), {"settings": RUNC}, operator_handoff_workload=workload) == [
         "gpu_lost"

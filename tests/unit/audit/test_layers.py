@@ -114,7 +114,7 @@ def test_an_image_that_cannot_be_pulled_follows_from_no_other_fault(fleet):
 @pytest.mark.parametrize(("runtime", "code"), [([], "node_not_ready"), ([error("cri_disabled")], "cri_disabled")])
 def test_the_operators_driver_is_absent_because_no_pod_runs(fleet, runtime, code):
     fleet.change(nodes=[replace(operator_provides_all(fleet), ready=False)])
-    member, _ = with_faults(fleet.members["a"], {"runtime": runtime, "runtime_up": not runtime})
+    member, __ = with_faults(fleet.members["a"], {"runtime": runtime, "runtime_up": not runtime})
     fleet.examined["a"] = replace(fleet.examined["a"], member=member)
     assert (codes(only(fleet)), statuses(only(fleet))[0]) == ([code], "blocked")
 

@@ -162,7 +162,7 @@ def test_a_merge_overwrites_no_slice_but_renders_a_named_report_in_place(tmp_pat
 @pytest.mark.parametrize("seed", range(10))
 def test_merges_of_merges_have_each_machine_once(seed):
     chance, everything = random.Random(seed), AuditSettings().selection()
-    runs = [(chance.choice("xyz"), chance.sample("abcd", chance.randint(1, 3))) for _ in range(6)]
+    runs = [(chance.choice("xyz"), chance.sample("abcd", chance.randint(1, 3))) for __ in range(6)]
     reports = {f"r{hour}": audited(site, {h: {} for h in hosts}, hour) for hour, (site, hosts) in enumerate(runs)}
     some = {name: reports[name] for name in chance.sample(sorted(reports), 3)}
     merged = merge_reports({**reports, "inner": merge_reports(some, everything)}, everything)

@@ -180,7 +180,7 @@ def refused(*hosts):
 def test_refusals_replace_the_last_report_and_keep_it(tmp_path):
     write_report(report("old"), str(tmp_path))
     before = [(tmp_path / f"report.{kind}").read_text() for kind in ("json", "html")]
-    for _ in range(2):
+    for __ in range(2):
         write_refusal(refused("a"), str(tmp_path))
     assert checked(json.loads((tmp_path / "report.json").read_text()))["summary"]["error"] == 1
     assert [(tmp_path / f"report.previous.{kind}").read_text() for kind in ("json", "html")] == before

@@ -26,7 +26,7 @@ OS = "feature.node.kubernetes.io/system-os_release."
 
 
 def pulled(ours, name):
-    return [image for _, image in ours.images if f"/{name}:" in image or f"/{name}@" in image]
+    return [image for __, image in ours.images if f"/{name}:" in image or f"/{name}@" in image]
 
 
 def test_what_the_hosts_have_is_switched_off():

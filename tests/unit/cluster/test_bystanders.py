@@ -252,7 +252,7 @@ def test_the_collections_own_daemon_set_is_no_bystander(machine):
 def test_the_ignored_names_reach_the_read_as_typed(monkeypatch):
     monkeypatch.setattr(requests, "observe_cluster", observe_cluster := Mock())
     variables = {"gpufleet_ignored_daemonsets": "y/theirs, y/other"}
-    task = Mock(vars={"inventory_hostname": "a"}, variables=lambda _: variables, local_environment=dict)
+    task = Mock(vars={"inventory_hostname": "a"}, variables=lambda __: variables, local_environment=dict)
     looking = Context(task, Mock()).looking
     for client in (looking, looking.around("node-a")):
         client.cluster()

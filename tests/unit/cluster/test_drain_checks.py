@@ -255,7 +255,7 @@ def test_the_drain_stops_for_a_pod_that_returns_past_the_scheduler(server):
 def test_a_pod_without_a_gpu_may_return_and_one_that_goes_elsewhere_is_no_fault(server):
     replaces(server, wants="cpu")
     assert drain(server.kubectl, "a", RULES, 600) == ["ml/infer-5d9-0"]
-    server.objects[1:], server.evicted = [replica(7)], lambda _: None
+    server.objects[1:], server.evicted = [replica(7)], lambda __: None
     assert drain(server.kubectl, "a", RULES, 600) == ["ml/infer-5d9-7"]
 
 

@@ -106,7 +106,7 @@ def test_helms_error_does_not_quote_a_secret_of_the_values():
 
 def test_a_diff_shows_no_env_value_whatever_its_name_and_place():
     chance = random.Random(7)
-    for _ in range(50):
+    for __ in range(50):
         name = "".join(chance.choices("ABCDEFGHIJKLMNOPQRSTUVWXYZ_", k=chance.randint(1, 12)))
         old, new = ([{"name": name, "value": value}] for value in ("s3cret-old", "s3cret-new"))
         for shape in chance.choices(

@@ -87,7 +87,7 @@ def test_data_on_disk_and_a_bare_pod_each_need_their_own_permission():
 def test_an_outline_is_judged_as_its_pod():
     chance = random.Random(12)
     marks = [(SAFE, "true"), (SAFE, "false"), (KARPENTER, "true"), (f"{SAFE}-local-volumes", "work")]
-    for _ in range(300):
+    for __ in range(300):
         whole = pod(
             owner=chance.choice([None, "Job", "ReplicaSet", "DaemonSet", "TaskRun"]),
             gpu=chance.random() < 0.5,

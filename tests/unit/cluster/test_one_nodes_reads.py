@@ -49,8 +49,8 @@ def server(request, monkeypatch):
 
 def test_a_look_at_one_node_reads_no_other_nor_its_pods_devices_or_events(server):
     seen = observe_cluster(server.kubectl, only="own")
-    assert {name for _, name in server.served if not name.endswith("own")} == {PLUGIN}
-    assert {kind for kind, _ in server.served} == {"DaemonSet", "Node", "Pod", "Event", "ResourceSlice"}
+    assert {name for __, name in server.served if not name.endswith("own")} == {PLUGIN}
+    assert {kind for kind, __ in server.served} == {"DaemonSet", "Node", "Pod", "Event", "ResourceSlice"}
     whole = observe_cluster(server.kubectl)
     assert (len(seen.operands), len(whole.operands)) == (1, 3)
     assert (seen.nodes, seen.operands) == (whole.nodes[:1], whole.operands_on("own"))

@@ -47,7 +47,7 @@ def configure(machine):
 
 
 def faults(fleet):
-    stack, _, desired = read_handoff_settings({})
+    stack, __, desired = read_handoff_settings({})
     return prove(fleet.members, fleet, stack, desired, run_pods=False)
 
 

@@ -63,7 +63,7 @@ def test_each_kind_of_member_is_found_with_its_trouble(monkeypatch):
 def test_jobs_in_any_order_never_hold_two_members(monkeypatch):
     server = StatefulServer(monkeypatch, *(node(name, {f"{ROLE}control-plane": ""}) for name in "abc"))
     rng, held = random.Random(7), set()
-    for _ in range(60):
+    for __ in range(60):
         name = rng.choice("abc")
         desired = SlotRequest(f"job-{name}", [name], 600, max_unavailable=3, guards_quorum=True)
         if name in held:
@@ -79,10 +79,10 @@ def test_a_node_that_another_job_takes_out_between_two_reads_is_waited_for(monke
     server = StatefulServer(monkeypatch, node("a"), node("b"))
     kubectl, cordoned = server.session.kubectl, lease._out_of_service
 
-    def after_the_other_job(*_):
+    def after_the_other_job(*__):
         monkeypatch.setattr(lease, "_out_of_service", cordoned)
         lease.acquire(kubectl, SlotRequest("other", ["b"], 60), check_mode=False)
-        monkeypatch.setattr(lease, "_out_of_service", lambda *_: ["b"])
+        monkeypatch.setattr(lease, "_out_of_service", lambda *__: ["b"])
         return ["b"]
 
     monkeypatch.setattr(lease, "_out_of_service", after_the_other_job)

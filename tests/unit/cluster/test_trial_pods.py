@@ -38,7 +38,7 @@ class Cluster(Fleet):
         self.subjects[name].node.allocatable[GPU] = 1
 
     def faults(self, dry_run=False, **variables):
-        stack, _, desired = read_handoff_settings(
+        stack, __, desired = read_handoff_settings(
             {f"operator_handoff_{key}": value for key, value in variables.items()}
         )
         return pod_faults(self.subjects, self.state, self, stack, desired, dry_run=dry_run)
@@ -104,7 +104,7 @@ def test_a_denial_has_its_own_code_and_its_whole_text_and_only_for_its_node(clus
 
 
 def test_a_denied_pulling_pod_is_not_blamed_on_the_image(cluster):
-    cluster.server.admit = lambda _: 'The pods "p" is invalid: : ValidatingAdmissionPolicy denied request: no'
+    cluster.server.admit = lambda __: 'The pods "p" is invalid: : ValidatingAdmissionPolicy denied request: no'
     assert pull_faults({"a": Image("node-a", "driver:1", [], [])}, cluster, "default", 60)["a"].code == "pod_denied"
 
 
@@ -117,7 +117,7 @@ def test_a_denied_pulling_pod_is_not_blamed_on_the_image(cluster):
     ],
 )
 def test_an_outage_is_no_denial(cluster, error):
-    cluster.server.admit = lambda _: error
+    cluster.server.admit = lambda __: error
     with pytest.raises(Refusal, match="cluster_unreachable") as refused:
         cluster.faults()
     assert error[-20:] in str(refused.value)
@@ -128,14 +128,14 @@ def test_pods_that_a_quota_does_not_let_run_together_take_it_in_rounds(cluster, 
     for number in range(39):
         cluster.join(f"b{number}")
     server = cluster.server
-    server.admit = lambda _: f"{FORBIDDEN}exceeded quota: gpus" if len(server.of_kind("pods")) >= most else None
+    server.admit = lambda __: f"{FORBIDDEN}exceeded quota: gpus" if len(server.of_kind("pods")) >= most else None
     assert [fault.code for fault in cluster.faults().values()] == ["pod_denied"] * denied
     assert len(server.created) == 40 - denied
 
 
 def test_waiting_for_a_full_quota_lists_no_pods(cluster):
     cluster.join("b")
-    cluster.server.admit = lambda _: f"{FORBIDDEN}exceeded quota: gpus"
+    cluster.server.admit = lambda __: f"{FORBIDDEN}exceeded quota: gpus"
     assert [fault.code for fault in cluster.faults().values()] == ["pod_denied"] * 2
     assert [command for command in cluster.server.commands if "get" in command] == []
 
@@ -143,7 +143,7 @@ def test_waiting_for_a_full_quota_lists_no_pods(cluster):
 @pytest.mark.parametrize(("code", "found"), [(0, []), (1, ["test_pod_failed"])])
 def test_an_injected_sidecar_that_never_ends_is_not_waited_for(cluster, code, found):
     sidecar = {"name": "a-proxy", "ready": True, "imageID": "y", "state": {"running": {}}}
-    cluster.server.start = lambda _: {"phase": "Running", "containerStatuses": [sidecar, ended("gpu", code)]}
+    cluster.server.start = lambda __: {"phase": "Running", "containerStatuses": [sidecar, ended("gpu", code)]}
     faults = list(cluster.faults().values())
     assert ([fault.code for fault in faults], cluster.server.now) == (found, 0)
     assert all("said by gpu" in fault.message for fault in faults)
@@ -220,15 +220,15 @@ def test_quantities_are_read_in_all_of_their_forms(text, units):
 
 def test_a_pod_takes_the_most_that_it_runs_at_any_one_time():
     rng = random.Random(4)
-    for _ in range(200):
-        inits = [(rng.randrange(9), rng.random() < 0.5) for _ in range(rng.randrange(4))]
+    for __ in range(200):
+        inits = [(rng.randrange(9), rng.random() < 0.5) for __ in range(rng.randrange(4))]
         main = rng.randrange(9)
         containers = [
             {"resources": {"requests": {"cpu": str(cpu)}}, **({"restartPolicy": "Always"} if stays else {})}
             for cpu, stays in inits
         ]
         moments = [
-            cpu + sum(each for each, stays in inits[:at] if stays) for at, (cpu, _) in enumerate([*inits, (main, 0)])
+            cpu + sum(each for each, stays in inits[:at] if stays) for at, (cpu, __) in enumerate([*inits, (main, 0)])
         ]
         whole = pod("p-1", "n", wants={"cpu": str(main)}, initContainers=containers, overhead={"cpu": "1"})
         assert room.requests_of(whole)["cpu"] == (max(moments) + 1) * 1000

@@ -40,7 +40,7 @@ def test_just_after_a_boot_the_gpus_have_minutes_to_join(served, monkeypatch, up
     served.machine.write("/proc/uptime", f"{uptime}\n")
     served.machine.gpus_report(JOINING, JOINING)
     states = iter([JOINING] * 60 + [JOINED])
-    monkeypatch.setattr(fabric, "pause", lambda _: served.machine.gpus_report(JOINED, next(states)))
+    monkeypatch.setattr(fabric, "pause", lambda __: served.machine.gpus_report(JOINED, next(states)))
     assert ensure_state(served.machine, None, 30, check_mode=False)["health"] == health
 
 

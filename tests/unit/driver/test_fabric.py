@@ -81,7 +81,7 @@ def test_a100s_report_no_state_and_the_service_decides(hgx):
 
 def test_links_that_are_still_training_are_waited_for(hgx, monkeypatch):
     hgx.machine.gpus_report(JOINED, JOINING)
-    monkeypatch.setattr(fabric, "pause", lambda _: hgx.machine.gpus_report(JOINED, JOINED))
+    monkeypatch.setattr(fabric, "pause", lambda __: hgx.machine.gpus_report(JOINED, JOINED))
     assert ask(hgx.machine)["health"] == "healthy"
 
 
@@ -247,7 +247,7 @@ def test_a_b200_is_not_migrated_to_a_pod_that_would_wait_for_ever(served):
 )
 def test_an_upgrade_moves_the_manager_with_the_driver(hgx, pin, manager):
     target = candidate(hgx, "upgrade", **pin).target
-    name, _, version = manager.partition("=")
+    name, __, version = manager.partition("=")
     assert (set(target.install.values()) - {"1"}, name in target.install, name in target.hold) == (
         {version},
         True,

@@ -105,9 +105,9 @@ def test_the_audit_asks_for_no_reboot_before_the_option_is_written(grace):
             each.remedy for each in examine(builder, describe_member(builder, *read_handoff_settings({})[:2])).driver
         ]
 
-    assert remedies() == ["Run gpufleet.nvidia.site, which writes the settings, and then reboot the node."]
+    assert remedies() == ["Run gpufleet.nvidia.site with gpufleet_allow_reboot=true, which first writes the settings."]
     converge(grace)
-    assert remedies() == ["Reboot the node."]
+    assert [each.split()[1] for each in remedies()] == ["gpufleet.nvidia.reboot"]
 
 
 def test_one_reboot_ends_it_even_if_the_option_has_no_effect(grace):
@@ -156,7 +156,7 @@ def test_gpus_that_did_not_start_get_one_reboot_and_then_the_setting_is_named(gr
         grace.machine.smi_lists("570.195.03", grace.machine.addresses[:1])
     else:
         grace.machine.smi_fails(6, "No devices were found\n")
-    assert ["online_movable" in pending(converge(grace)) for _ in range(2)] == [True, True]
+    assert ["online_movable" in pending(converge(grace)) for __ in range(2)] == [True, True]
     grace.machine.remove(paths.MEMORY_CHANGED)
     assert "memhp_default_state=online_movable" in refusal(plan(grace, DRIVER), "driver_failed")
     grace.machine.write(ONLINING, "online_movable\n")

@@ -16,7 +16,7 @@ UBUNTUS_DAEMON = "/usr/bin/nvidia-persistenced --user nvidia-persistenced --no-p
 
 @pytest.fixture
 def eight(served):
-    for _ in range(6):
+    for __ in range(6):
         served.machine.add_device(H100)
     served.machine.smi_lists("580.82.07")
     served.machine.add_unit("nvidia-persistenced", UBUNTUS_DAEMON)

@@ -46,13 +46,13 @@ def test_the_selinux_context_is_set_before_the_file_appears(tmp_path):
         def selinux_enabled(self):
             return True
 
-        def selinux_context(self, _):
+        def selinux_context(self, __):
             return "kept"
 
-        def selinux_default_context(self, _):
+        def selinux_default_context(self, __):
             return "default"
 
-        def set_context_if_different(self, file, context, _):
+        def set_context_if_different(self, file, context, __):
             labelled.append((context, file == str(path)))
 
     write_file(Enforcing(), str(path), b"one")
@@ -61,7 +61,7 @@ def test_the_selinux_context_is_set_before_the_file_appears(tmp_path):
 
 
 def test_a_full_disk_leaves_the_old_file_and_no_litter(tmp_path, monkeypatch):
-    def fail(_):
+    def fail(__):
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
     path = tmp_path / "config"

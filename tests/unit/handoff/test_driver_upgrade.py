@@ -49,7 +49,7 @@ def finish(fleet, host):
 
 
 def verified(fleet):
-    stack, _, desired = read_handoff_settings({})
+    stack, __, desired = read_handoff_settings({})
     return prove(fleet.members, fleet, stack, desired, run_pods=False)
 
 

@@ -12,7 +12,7 @@ def test_files_are_written_and_removed_once_and_never_in_check_mode(tmp_path):
     files = {"values.yaml": "a: é\n", "old.yaml": None, "never.yaml": None}
     foreseen = update_files(str(tmp_path), files, check_mode=True)
     assert [(each["before"], each["after"]) for each in foreseen] == [("", "a: é\n"), ("a: 1\n", "")]
-    assert [update_files(str(tmp_path), files, check_mode=False) for _ in range(2)] == [foreseen, []]
+    assert [update_files(str(tmp_path), files, check_mode=False) for __ in range(2)] == [foreseen, []]
     assert [each.name for each in tmp_path.iterdir()] == ["values.yaml"]
 
 

@@ -25,7 +25,7 @@ def fault(fleet, result="passed"):
         return {item["metadata"]["name"]: Outcome(result, "Event: Failed") for item in objects}
 
     fleet.run_pods = run_pods
-    stack, _, desired = read_handoff_settings({})
+    stack, __, desired = read_handoff_settings({})
     return prove(fleet.members, fleet, stack, desired, run_pods=True)["a"]
 
 

@@ -260,7 +260,7 @@ def test_nodes_outside_the_run_pull_too_and_an_unchanged_release_pulls_nothing(f
     assert pulled(fleet) == []
     del fleet.members["b"]
     seen = pulled(fleet, registry="mirror.example", allow_partial=True)
-    assert {node for node, _ in seen} == {"node-a", "node-b"}
+    assert {node for node, __ in seen} == {"node-a", "node-b"}
     assert [image.removeprefix("mirror.example/nvidia/") for node, image in seen if node == "node-b"] == [
         f"driver:{OLD}-ubuntu24.04",
         "cloud-native/k8s-driver-manager:v0.12.0",

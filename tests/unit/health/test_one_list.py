@@ -26,7 +26,7 @@ GPU, DEPLOY = "nvidia.com/gpu", marks.DEPLOY
 UPGRADE, MIG_STATE = "nvidia.com/gpu-driver-upgrade-state", "nvidia.com/mig.config.state"
 NO_INSTANCES = Details("13.0", [GpuDetails(40960, True, True, {})], False)
 TAINT = {"key": "team", "effect": "NoSchedule"}
-STACK, _, VERIFY = read_handoff_settings({})
+STACK, __, VERIFY = read_handoff_settings({})
 
 
 def error(code):
@@ -122,7 +122,7 @@ def test_what_verify_names_is_among_the_audits_findings():
     for seed in range(3000):
         fleet = random_node(seed)
         # Without the report, whose schema is slow to check.
-        fault, (_, layers) = verified(fleet), judge("a", fleet.examined["a"], Surroundings(fleet.state, []))
+        fault, (__, layers) = verified(fleet), judge("a", fleet.examined["a"], Surroundings(fleet.state, []))
         listed = [(each.code, each.message) for layer in layers for each in layer.findings]
         named.add(fault and fault.code)
         if fault:

@@ -29,7 +29,7 @@ def host(tmp_path, monkeypatch):
 )
 def test_the_limits_go_where_the_controllers_are(host, tmp_path, monkeypatch, files, memory, pids):
     host(files)
-    monkeypatch.setattr(device_policy, "attach", lambda _: None)
+    monkeypatch.setattr(device_policy, "attach", lambda __: None)
     cgroups.create()
     assert [int((tmp_path / name).read_text()) for name in (memory, pids)] == [cgroups.MEMORY, cgroups.TASKS]
 

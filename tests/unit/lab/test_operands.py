@@ -78,8 +78,8 @@ def test_a_signal_needs_a_node_and_the_process_that_was_meant(monkeypatch, tmp_p
     monkeypatch.setattr(signals.kernel, "MACHINE", tmp_path / "missing")
     with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as child:
         with pytest.raises(SystemExit, match="only on a node"):
-            signals.send(child.pid, signal.SIGKILL, lambda _: True)
+            signals.send(child.pid, signal.SIGKILL, lambda __: True)
         monkeypatch.setattr(signals, "require_node", lambda: None)
-        signals.send(child.pid, signal.SIGKILL, lambda _: False)
+        signals.send(child.pid, signal.SIGKILL, lambda __: False)
         signals.send(child.pid, signal.SIGTERM, lambda process: process.name == str(child.pid), wait=5)
     assert child.returncode == -signal.SIGTERM

@@ -25,7 +25,7 @@ def ready_for(fleet, direction):
 
 
 def answering(result, detail=""):
-    return lambda objects, *_: {item["metadata"]["name"]: Outcome(result, detail) for item in objects}
+    return lambda objects, *__: {item["metadata"]["name"]: Outcome(result, detail) for item in objects}
 
 
 def codes(plan):
@@ -95,9 +95,9 @@ def test_a_node_that_is_the_last_place_for_dns_waits_while_others_pass_it(fleet)
 
 def test_batches_keep_order_and_size_and_never_hold_a_whole_group():
     rng = random.Random(2)
-    for _ in range(300):
+    for __ in range(300):
         hosts, size = list("abcdefgh")[: rng.randint(3, 8)], rng.randint(1, 5)
-        groups = [rng.sample(hosts, rng.randint(2, 3)) for _ in range(rng.randrange(4))]
+        groups = [rng.sample(hosts, rng.randint(2, 3)) for __ in range(rng.randrange(4))]
         parts = batches(Queue("site", [Entry(host, host) for host in hosts], size, refuges=groups), hosts)
         found = [batch for part in parts.values() for batch in part]
         assert [host for batch in found for host in batch] == hosts

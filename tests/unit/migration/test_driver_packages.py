@@ -70,7 +70,7 @@ def live(server, kind, name, spec):
 
 
 def exits(server, code):
-    server.start = lambda _: {"phase": "Failed", "containerStatuses": [ended("apt", code)]}
+    server.start = lambda __: {"phase": "Failed", "containerStatuses": [ended("apt", code)]}
 
 
 def found(plan):

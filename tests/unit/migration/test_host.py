@@ -30,7 +30,7 @@ SOUND = Preflight([], [], True, False, Holders([], [], []))
 
 class Swap:
     def __init__(self, preflight):
-        self.preflight = lambda *_: preflight
+        self.preflight = lambda *__: preflight
 
 
 @pytest.fixture
@@ -93,6 +93,10 @@ def test_no_way_back_loose_work_and_the_controller_itself_are_refused(host):
         [],
     )
     assert blockers(host, controller="boot-1") == ["reboot_unsafe"]
+
+
+def test_a_node_that_needs_no_upgrade_may_run_ansible(host):
+    assert blockers(host, "upgrade", controller="boot-1", container_toolkit_version="1.17.8") == []
 
 
 def test_another_refusal_does_not_hide_that_ansible_runs_on_the_node(host):

@@ -136,12 +136,12 @@ def trial(fleet):
     def trial(hosts, *faults):
         answers = iter(faults)
 
-        def run_pod(_, node):
+        def run_pod(__, node):
             tried.append(node.name)
             return next(answers)
 
         names = [f"node-{host}" for host in hosts]
-        return [each.code for each in prove_one(names, Waiter(fleet, print, 0), run_pod, lambda _: None)], tried
+        return [each.code for each in prove_one(names, Waiter(fleet, print, 0), run_pod, lambda __: None)], tried
 
     for host in "ab":
         fleet.join(host, labels=OPTED_OUT)

@@ -27,7 +27,7 @@ class OneNode:
         self.labels, self.annotations = {STATE: state}, {ENABLED: "true", **dict(annotations)}
         self.setters, self._labelled_by = {cordoned_by} - {None}, labelled_by
 
-    def get(self, *_):
+    def get(self, *__):
         fields = [{"manager": each, "fieldsV1": {"f:spec": {"f:unschedulable": {}}}} for each in self.setters]
         fields += [{"manager": self._labelled_by, "fieldsV1": {"f:metadata": {"f:labels": {f"f:{STATE}": {}}}}}]
         metadata = {"name": "node-a", "resourceVersion": "1", "labels": self.labels, "annotations": self.annotations}
@@ -46,7 +46,7 @@ class OneNode:
             self.setters = (self.setters or {"gpufleet"}) if patch["spec"]["unschedulable"] else set()
         return Completed(0)
 
-    def send(self, objects, verb, *_):
+    def send(self, objects, verb, *__):
         if verb == "apply":
             self.setters.add("gpufleet")
             self.annotations.update(objects[0]["metadata"]["annotations"])
@@ -55,7 +55,7 @@ class OneNode:
 @pytest.fixture
 def walk(fleet, monkeypatch):
     """Pass the checkpoints of a run that was planned while the Node was as it is now."""
-    monkeypatch.setattr(cluster_side, "_settle_pods", lambda *_: False)
+    monkeypatch.setattr(cluster_side, "_settle_pods", lambda *__: False)
     fleet.operator(driver=True, toolkit=True)
     fleet.join("a")
     model = ModelNode(fleet, "a")

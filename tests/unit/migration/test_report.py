@@ -27,7 +27,7 @@ def test_a_host_that_was_lost_in_its_turn_is_not_shown_as_refused(tmp_path):
     files, failures = RunFiles(tmp_path), [Failure("reboot", str(LOST), [LOST])]
     files.write(Queue("migrate", [Entry("a")]))
     files.write(NodeProgress(1, route=Route(["reboot"]), failures=failures, since=1, until=62.2), "a")
-    context = Mock(files=files, host="a", command=lambda *_: lambda: "again")
+    context = Mock(files=files, host="a", command=lambda *__: lambda: "again")
     end(context, Mock(**{"left.return_value": Left(is_out=True, is_unfinished=True)}))
     rows, error = row(files.read(Outcome, "a"))
     assert (rows, str(LOST) in error, "To resume" in error) == (["a FAILED at reboot 61 s"], True, True)

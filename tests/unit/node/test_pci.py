@@ -111,7 +111,7 @@ def test_a_jetson_is_known_by_its_family_or_its_gpu_alone(machine):
 def test_udev_adds_a_name_and_nothing_else(machine, monkeypatch):
     machine.add_device(A100, address="0000:fe:1f.0")
     device = SimpleNamespace(properties={"ID_MODEL_FROM_DATABASE": "GA100"})
-    pyudev = SimpleNamespace(Context=object, Devices=SimpleNamespace(from_name=lambda *_: device))
+    pyudev = SimpleNamespace(Context=object, Devices=SimpleNamespace(from_name=lambda *__: device))
     monkeypatch.setitem(sys.modules, "pyudev", pyudev)
     named = observe_pci(machine)
     monkeypatch.setitem(sys.modules, "pyudev", None)
@@ -122,7 +122,7 @@ def test_udev_adds_a_name_and_nothing_else(machine, monkeypatch):
 
 def test_every_card_of_the_open_modules_is_known_and_gets_them(upstream):
     rows = [line.split("\t") for line in (upstream / "open-gpu-device-ids.tsv").read_text().splitlines()[1:]]
-    architectures = {device: architecture_of(int(device, 16)) for device, _ in rows}
+    architectures = {device: architecture_of(int(device, 16)) for device, __ in rows}
     assert len(architectures) > 200
     assert [device for device, found in architectures.items() if "open" not in found.flavours] == []
     assert [device for device, found in architectures.items() if found.name == "unknown"] == []

@@ -28,9 +28,9 @@ def rocky(tmp_path, monkeypatch):
     machine.answers["dnf"] = Completed(0)
     machine.write(LOCKS, LOCKED)
     machine.write(STREAM_FILE, "old")
-    scratch = SimpleNamespace(prepare=lambda _: None, additions={STREAM_FILE: "new"}, keys=[])
-    monkeypatch.setattr(backend, "scratch_copy", lambda _: nullcontext(scratch))
-    monkeypatch.setattr(Packages, "write", lambda _, files: [machine.write(*each) for each in files.items()])
+    scratch = SimpleNamespace(prepare=lambda __: None, additions={STREAM_FILE: "new"}, keys=[])
+    monkeypatch.setattr(backend, "scratch_copy", lambda __: nullcontext(scratch))
+    monkeypatch.setattr(Packages, "write", lambda __, files: [machine.write(*each) for each in files.items()])
     return machine
 
 

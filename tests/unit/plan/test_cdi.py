@@ -67,7 +67,7 @@ class TwoGpus:
         shutil.rmtree(self.machine.path("/proc/driver/nvidia/capabilities"), ignore_errors=True)
         for index, (gpu, profiles) in enumerate(zip(self.cards.gpus, layouts, strict=True)):
             gpu.update(mig_mode=profiles is not None, mig_instances=profiles or [])
-            for number, _ in enumerate(profiles or []):
+            for number, __ in enumerate(profiles or []):
                 self.machine.write(f"/proc/driver/nvidia/capabilities/gpu{index}/mig/gi{number}/ci0/access")
         self.machine.answers.update({command: self.cards.run(command) for command in (MIG_QUERY, "nvidia-smi -L")})
 
@@ -194,7 +194,7 @@ def test_a_rollback_leaves_an_old_spec_while_no_gpu_has_a_mig_instance(node, lay
     events = []
     host = SimpleNamespace(
         observe=node.builder,
-        generate_cdi=lambda _: events.append("generate_cdi"),
+        generate_cdi=lambda __: events.append("generate_cdi"),
         tell=lambda news: events.append(news.code),
     )
     record = SimpleNamespace(direction=ROLLBACK, boot_id="before", cards=2, before=SimpleNamespace(driver_version=None))

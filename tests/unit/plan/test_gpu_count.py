@@ -23,7 +23,7 @@ def site(archive, roles=DRIVER, **variables):
     archive.machine.write("/etc/machine-id", "this")
     node = observe_node(archive.machine, 30)
     builder = PlanBuilder(replace(node, system=replace(node.system, as_root=True)), read_settings(variables), archive)
-    task = Mock(vars={"inventory_hostname": "a"}, rerun=lambda *_: str)
+    task = Mock(vars={"inventory_hostname": "a"}, rerun=lambda *__: str)
     try:
         result = _act_on(task, Mock(), builder, "site", Progress(roles))
     except Refusal as refusal:
@@ -42,7 +42,7 @@ def had(archive, gpus, machine_id="this"):
 
 def test_the_gpus_are_recorded_once_and_not_by_a_drain(converged):
     assert site(converged, ["node_maintenance"], node_maintenance_state="drained") == ("", None)
-    assert [site(converged) for _ in range(2)] == [("", [PRESENT]), ("", None)]
+    assert [site(converged) for __ in range(2)] == [("", [PRESENT]), ("", None)]
 
 
 def test_a_host_without_gpus_gets_no_record(debian):

@@ -13,7 +13,7 @@ from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._rollout.preflight
 def check(path, hook="before_drain"):
     task = SimpleNamespace(
         vars={"inventory_hostname": "a"},
-        variables=lambda _: {f"node_migration_{hook}": str(path)},
+        variables=lambda __: {f"node_migration_{hook}": str(path)},
         load_tasks=lambda file: yaml.safe_load(Path(file).read_text()) or [],
     )
     check_hooks(Context(task, None))

@@ -128,8 +128,8 @@ def test_a_package_command_is_repeated_while_dpkg_is_locked(machine, monkeypatch
         2, stderr="dpkg: error: dpkg frontend lock was locked by /usr/bin/python3.13 process with pid 1254"
     )
     answers = iter([locked, locked, Completed(1, stderr="another fault"), Completed(0)])
-    monkeypatch.setattr(machine, "run", lambda *_, **__: next(answers))
-    monkeypatch.setattr("time.sleep", lambda _: None)
+    monkeypatch.setattr(machine, "run", lambda *_args, **_options: next(answers))
+    monkeypatch.setattr("time.sleep", lambda __: None)
     assert commands.run_when_unlocked(machine, ["apt-mark"], 1).stderr == "another fault"
 
 

@@ -88,8 +88,8 @@ def random_term(rng, labels):
 
 def test_a_selector_names_the_pods_that_meet_all_of_its_terms():
     rng = random.Random(13)
-    for _ in range(1000):
+    for __ in range(1000):
         labels = {key: rng.choice([*VALUES, ""]) for key in rng.sample(KEYS, rng.randint(0, len(KEYS)))}
-        terms, verdicts = zip(*(random_term(rng, labels) for _ in range(rng.randint(1, 3))), strict=True)
+        terms, verdicts = zip(*(random_term(rng, labels) for __ in range(rng.randint(1, 3))), strict=True)
         selector = rng.choice([",", ", ", " , "]).join(terms)
         assert is_awaited(selector, labels) == all(verdicts), (selector, labels)

@@ -47,7 +47,7 @@ def test_the_named_release_has_no_known_vulnerability():
     chance, table = random.Random(5), Advisories()
     exposed = [
         table.exposure("driver", f"{chance.choice([535, 550, 570, 580, 595])}.{chance.randrange(320)}.01")
-        for _ in range(200)
+        for __ in range(200)
     ]
     assert {table.exposure("driver", each.fixed) for each in exposed if each} == {None}
 

@@ -67,7 +67,7 @@ def test_defaults_specs_and_settings_agree(role):
     spec = yaml.safe_load((ROOT / "roles" / role / "meta/argument_specs.yml").read_text())
     options = spec["argument_specs"]["main"]["options"]
     shared = {f"gpufleet_{setting.name}" for setting in fields(GROUPS["gpufleet"])}
-    assert set(options) == shared | {f"{role}_{setting.name}" for _, group in groups for setting in fields(group)}
+    assert set(options) == shared | {f"{role}_{setting.name}" for __, group in groups for setting in fields(group)}
     shown = {name: options.pop(name).get("default") for name in shared}
     assert read_groups(shown, [("gpufleet", GROUPS["gpufleet"])]) == [GROUPS["gpufleet"]()]
     assert defaults == {name: option.get("default") for name, option in options.items() if not option.get("required")}

@@ -20,7 +20,7 @@ NAMES = [f"{prefix}_{each.name}" for prefix, group in ALL_GROUPS for each in fie
 
 def read(name, value):
     groups = zip(ALL_GROUPS, read_groups({name: value}, ALL_GROUPS), strict=True)
-    return {f"{prefix}_{key}": each for (prefix, _), group in groups for key, each in vars(group).items()}[name]
+    return {f"{prefix}_{key}": each for (prefix, __), group in groups for key, each in vars(group).items()}[name]
 
 
 def taint(key, effect="NoSchedule", **value):
@@ -93,7 +93,7 @@ def test_what_would_be_misread_is_refused_by_name(name, typed, advice):
 
 def nested(depth):
     value = "leaf"
-    for _ in range(depth):
+    for __ in range(depth):
         value = {"a": value}
     return value
 
@@ -101,7 +101,7 @@ def nested(depth):
 def doubled(times):
     """What YAML's aliases can make of a few lines."""
     value = []
-    for _ in range(times):
+    for __ in range(times):
         value = [value, value]
     return {"a": value}
 

@@ -58,7 +58,7 @@ def test_the_list_has_exactly_the_programs_that_are_run():
 
 
 def test_each_parsed_program_names_a_test_that_exists_or_says_that_there_is_no_real_output():
-    for program, _, real, tests in ROWS:
+    for program, __, real, tests in ROWS:
         files = re.findall(r"`(\S+\.py)`", tests)
         assert files or real.startswith("None"), program
         assert [file for file in files if not (ROOT / "tests" / file).exists()] == []

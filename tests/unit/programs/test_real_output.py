@@ -25,7 +25,7 @@ def recording(name):
 @pytest.fixture
 def board(machine, sample, monkeypatch):
     """Observes a board with NVSwitches whose nvidia-smi answers as in a recorded case."""
-    monkeypatch.setattr(fabric, "pause", lambda _: None)
+    monkeypatch.setattr(fabric, "pause", lambda __: None)
     cases = read_transcript(sample("nvidia-smi-queries-over-mock.txt"))
 
     def observe(case, service="active"):
@@ -120,7 +120,7 @@ def test_dkms_status(machine, case, builds):
 def test_the_labs_dkms_prints_the_real_status(tmp_path, monkeypatch, capsys, case):
     monkeypatch.setattr(dkms, "TREE", tmp_path)
     monkeypatch.setattr(dkms, "_PROCESSOR", "x86_64")
-    monkeypatch.setattr(dkms.Source, "_is_active", lambda *_: case == "installed")
+    monkeypatch.setattr(dkms.Source, "_is_active", lambda *__: case == "installed")
     if case != "added":
         (tmp_path / "nvidia" / VERSION / KERNEL / "x86_64").mkdir(parents=True)
     dkms.Source("nvidia", VERSION).print_status(KERNEL)

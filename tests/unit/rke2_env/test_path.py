@@ -148,7 +148,7 @@ def test_the_service_is_the_one_running_or_enabled_or_installed(node):
 def test_a_restart_is_required_until_the_running_service_has_the_path(node):
     node.start("rke2-server", SYSTEM)
     assert not node.run(directories=["/usr/bin"])["restart_required"]
-    assert [node.run()["restart_required"] for _ in range(2)] == [True, True]
+    assert [node.run()["restart_required"] for __ in range(2)] == [True, True]
     node.start("rke2-server", f"{SYSTEM}:/opt/gpu")
     assert not node.run()["restart_required"]
 

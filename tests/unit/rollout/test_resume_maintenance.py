@@ -23,13 +23,13 @@ def resumed(world, operation, **variables):
 
 def test_site_finishes_a_reboot_after_any_kill_and_reboots_once(world):
     world.add("a").files[paths.OPTIONS_CHANGED] = ""
-    for _ in resumed(world, "site"):
+    for __ in resumed(world, "site"):
         assert (is_back(world), world.hosts["a"].reboots) == (True, 1)
 
 
 def test_site_finishes_a_restart_after_any_kill_and_never_drains_for_it(world):
     world.add("a", has_handler=False)
-    for _ in resumed(world, "site"):
+    for __ in resumed(world, "site"):
         assert (is_back(world), world.hosts["a"].restarts, world.absences, world.api.evictions) == (True, 1, [], [])
 
 
@@ -45,20 +45,20 @@ def test_reboot_does_not_repeat_the_reboot_of_a_killed_run(world):
 
 def test_handoff_finishes_a_drained_change_after_any_kill(world):
     world.add("a")
-    for _ in resumed(world, "handoff"):
+    for __ in resumed(world, "handoff"):
         assert (is_back(world), world.labels("a")[SHARING]) == (True, "mps")
 
 
 def test_a_requested_drain_is_finished_after_any_kill(world):
     world.add("a")
-    for _ in resumed(world, "node_maintenance", **DRAINED):
+    for __ in resumed(world, "node_maintenance", **DRAINED):
         assert (world.is_cordoned("a"), world.api.named("pod", "web-a"), world.locks) == (True, None, {})
 
 
 def test_a_requested_return_is_finished_after_any_kill(world):
     world.add("a")
     world.run("node_maintenance", **DRAINED)
-    for _ in resumed(world, "node_maintenance", **IN_SERVICE):
+    for __ in resumed(world, "node_maintenance", **IN_SERVICE):
         assert is_back(world)
 
 
@@ -75,7 +75,7 @@ def test_in_service_takes_a_node_back_from_any_kill(world, operation, variables)
 def test_an_administrators_cordon_outlasts_any_kill(world):
     world.add("a")
     world.cordon("a")
-    for _ in resumed(world, "reboot"):
+    for __ in resumed(world, "reboot"):
         assert (world.is_cordoned("a"), world.annotations("a")) == (True, {})
 
 

@@ -166,7 +166,7 @@ def test_a_resumed_run_never_reboots_its_own_controller(world, monkeypatch, dire
     if direction == "rollback":
         finish(world, "migrate")
     reboots, moments = world.hosts["a"].reboots, world.kills(direction)
-    controller = SimpleNamespace(value=lambda _: world.hosts["a"].boot_id)
+    controller = SimpleNamespace(value=lambda __: world.hosts["a"].boot_id)
     monkeypatch.setattr(migration_plan, "Host", lambda: controller)
     for moment in (each for each in moments if each.step):
         world.go_back_to(moment)
@@ -217,7 +217,7 @@ def test_a_newer_or_damaged_record_is_refused(world):
 
 def test_the_roles_take_the_planners_steps_in_its_order(world, hooks):
     world.add("a")
-    taken = [step for _, step in finish(world, "migrate", **hooks).tasks if step in STEPS]
+    taken = [step for __, step in finish(world, "migrate", **hooks).tasks if step in STEPS]
     assert tuple(dict.fromkeys(taken)) == span("save", "settle")
 
 

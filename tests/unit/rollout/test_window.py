@@ -24,7 +24,7 @@ def add(world, names, labels=BESIDE_OPERATOR):
 
 
 def order_of_return(world):
-    return "".join(name for name, _, until in sorted(world.absences, key=lambda each: each[2]))
+    return "".join(name for name, __, until in sorted(world.absences, key=lambda each: each[2]))
 
 
 def is_untouched(world, name):
@@ -48,7 +48,7 @@ def test_after_the_canary_the_others_pass_a_slow_node_with_more_hosts_than_forks
         2,
         {},
     )
-    assert all(since >= world.absences[0][2] for _, since, _ in world.absences[1:])
+    assert all(since >= world.absences[0][2] for __, since, __ in world.absences[1:])
 
 
 def test_a_role_in_the_users_play_goes_batch_by_batch(world):
@@ -76,7 +76,7 @@ def test_no_node_starts_that_would_end_after_the_deadline(world):
 def test_the_hooks_run_before_the_drain_and_before_the_uncordon(world, hooks, operation):
     add(world, "a")
     job = world.run(operation, **hooks)
-    assert [step for _, step in job.tasks if step in ("cordon", "Hook", "drain", "check", "uncordon")] == [
+    assert [step for __, step in job.tasks if step in ("cordon", "Hook", "drain", "check", "uncordon")] == [
         *("cordon", "Hook", "drain", "check", "Hook", "uncordon")
     ]
     assert job.said.count(f"hook of {operation} on a") == 2
@@ -183,7 +183,7 @@ def test_an_outage_of_the_api_server_at_the_uncordon_is_outlasted(world, operati
 
 @either_record
 def test_a_longer_outage_fails_the_node_and_the_next_run_finishes_it(world, operation):
-    host, _ = add(world, "ab")
+    host, __ = add(world, "ab")
     world.before("uncordon", partial(take_api_down, world, 200))
     job = world.run(operation, ansible_forks=1, node_maintenance_ready_timeout=5)
     assert (job.texts, job.codes("a")) == ({"a": "FAILED at uncordon", "b": STOPPED}, ["cluster_unreachable"])
@@ -194,7 +194,7 @@ def test_a_longer_outage_fails_the_node_and_the_next_run_finishes_it(world, oper
 
 @either_record
 def test_a_host_that_is_lost_with_its_slot_fails_and_frees_it(world, operation):
-    host, _ = add(world, "ab")
+    host, __ = add(world, "ab")
     world.before("Reboot", partial(setattr, host, "is_up", False))
     job = world.run(operation, node_maintenance_ready_timeout=3)
     assert (job.texts["a"].endswith("still cordoned"), job.texts["b"], world.locks) == (True, STOPPED, {})
@@ -264,7 +264,7 @@ def test_the_failure_budget_holds_across_the_slices_of_one_awx_job(world, workfl
 
 
 def test_a_node_that_was_healthy_and_is_not_stays_cordoned_until_a_run_finds_it_healthy(world):
-    host, _ = add(world, "ab")
+    host, __ = add(world, "ab")
     host.plugin_seconds = 1000
     job = world.run("reboot", node_maintenance_ready_timeout=3)
     assert job.texts == {"a": "FAILED at verify, still cordoned", "b": STOPPED}

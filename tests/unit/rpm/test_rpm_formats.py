@@ -172,7 +172,7 @@ def test_a_file_that_a_purge_took_returns_with_its_selinux_context(tmp_path, mon
     monkeypatch.setattr(os, "getxattr", lambda *key: labels[key])
     monkeypatch.setattr(os, "setxattr", lambda path, name, value: labels.update({(path, name): value}))
     module = SimpleNamespace(
-        selinux_enabled=lambda: True, selinux_default_context=lambda _: [], set_context_if_different=lambda *_: False
+        selinux_enabled=lambda: True, selinux_default_context=lambda __: [], set_context_if_different=lambda *__: False
     )
     saved = settings._read([str(file)])
     file.unlink()

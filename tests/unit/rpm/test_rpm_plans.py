@@ -257,6 +257,17 @@ def test_an_upgrade_stays_in_its_branch_and_takes_the_companions_along(el, relea
     assert (target.sources.get("stream"), target.remove) == (stream, [])
 
 
+def test_an_exact_version_is_installed_kept_and_returned_to(el):
+    archive = el()
+    assert f"{OPEN}=580.82.07" in install(archive, host_driver_version="580.82.07")["packages"]
+    with_driver(archive, "580.82.07")
+    assert plan_upgrade(builder_of(archive, host_driver_version="580.82.07")) is None
+    assert codes(plan(archive, DRIVER, host_driver_version="570.195.03")) == ["driver_pin_differs"]
+    assert plan_upgrade(builder_of(archive, host_driver_version="570.195.03")).install[OPEN] == "570.195.03-1.el9"
+    with pytest.raises(Refusal, match=r"no source has the pinned 580\.1\.1"):
+        plan_upgrade(builder_of(archive, host_driver_version="580.1.1"))
+
+
 def test_an_upgrade_switches_the_stream_for_a_pin_and_otherwise_rests_at_the_newest(el):
     archive = with_driver(el(), "580.105.08")
     assert plan_upgrade(builder_of(archive)) is None

@@ -26,7 +26,7 @@ class CriO(Machine):
         self.answers |= {"systemctl": Completed(0), "crio": Completed(0, self.loaded)}
         return super().run(argv)
 
-    def grpc(self, *_):
+    def grpc(self, *__):
         return (
             Exchange(None, error="refused") if "fatal" in self.loaded else Exchange(7 + self.starts, status_reply({}))
         )

@@ -67,7 +67,7 @@ def test_a_drop_in_that_was_not_loaded_is_written_again(converged):
 
 def test_a_slow_containerd_is_not_restarted_by_a_write(converged):
     run_k0s(converged.machine)
-    converged.machine.grpc = lambda *_: Exchange(PID, error="timed out")
+    converged.machine.grpc = lambda *__: Exchange(PID, error="timed out")
     planned = plan(converged, TOOLKIT, **RESTART)
     assert (planned.now, planned.later, codes(planned)) == ([], [], ["runtime_unconfirmed"])
 

@@ -126,4 +126,4 @@ def test_a_login_banner_does_no_harm():
 
 def test_a_node_without_bash_says_so():
     with pytest.raises(Refusal, match=r"shell_failed.*status 127: sh: bash: not found"):
-        ProbedHost(lambda _: Completed(127, stderr="sh: bash: not found\n")).settle(lambda host: host.exists("/"))
+        ProbedHost(lambda __: Completed(127, stderr="sh: bash: not found\n")).settle(lambda host: host.exists("/"))

@@ -63,9 +63,9 @@ def test_a_change_is_taken_back_if_the_runtime_stays_down(tmp_path):
 
 def test_a_node_with_python_costs_no_shell(machine):
     facts, bash = {"ansible_facts": {"nvidia_node": as_facts(observe_node(machine, 30))}}, Bash()
-    assert ModuleClient(lambda *_: facts, bash).node(30).system.os_id == "debian"
+    assert ModuleClient(lambda *__: facts, bash).node(30).system.os_id == "debian"
     with pytest.raises(ModuleCrashed):
-        ModuleClient(lambda *_: {"failed": True, "rc": 1, "module_stderr": "sudo: a password is required"}, bash).node(
+        ModuleClient(lambda *__: {"failed": True, "rc": 1, "module_stderr": "sudo: a password is required"}, bash).node(
             30
         )
     assert bash.calls == 0
@@ -73,31 +73,31 @@ def test_a_node_with_python_costs_no_shell(machine):
 
 @pytest.mark.parametrize("result", [NOT_FOUND, TOO_OLD])
 def test_a_sysext_node_is_probed(working, monkeypatch, result):
-    monkeypatch.setattr(fallback, "ProbedHost", lambda _: ProbedMachine(working.machine))
-    assert ModuleClient(lambda *_: result, None).node(30).driver.owner == "sysext"
+    monkeypatch.setattr(fallback, "ProbedHost", lambda __: ProbedMachine(working.machine))
+    assert ModuleClient(lambda *__: result, None).node(30).driver.owner == "sysext"
 
 
 @pytest.mark.parametrize(("result", "cause"), [(NOT_FOUND, "python3: not found"), (TOO_OLD, "too old")])
 def test_any_other_host_gets_one_clear_message(machine, monkeypatch, result, cause):
-    monkeypatch.setattr(fallback, "ProbedHost", lambda _: ProbedMachine(machine))
+    monkeypatch.setattr(fallback, "ProbedHost", lambda __: ProbedMachine(machine))
     with pytest.raises(Refusal, match=rf"^\[python_missing\] debian 13 has no usable Python: .*{cause}.*3\.9"):
-        ModuleClient(lambda *_: result, None).node(30)
+        ModuleClient(lambda *__: result, None).node(30)
 
 
 def test_a_system_that_no_python_would_help_is_refused_by_name(machine, monkeypatch):
     machine.write("/etc/os-release", "ID=rhel\nVERSION_ID=8.10\n")
-    monkeypatch.setattr(fallback, "ProbedHost", lambda _: ProbedMachine(machine))
+    monkeypatch.setattr(fallback, "ProbedHost", lambda __: ProbedMachine(machine))
     with pytest.raises(Refusal, match=r"os_unsupported.*RHEL 8\.10"):
-        ModuleClient(lambda *_: TOO_OLD, None).node(30)
+        ModuleClient(lambda *__: TOO_OLD, None).node(30)
 
 
 def test_a_host_without_bash_gets_that_message_too():
     with pytest.raises(Refusal, match=r"^\[python_missing\] This host"):
-        ModuleClient(lambda *_: NOT_FOUND, lambda _: Completed(127)).node(30)
+        ModuleClient(lambda *__: NOT_FOUND, lambda __: Completed(127)).node(30)
 
 
 @pytest.mark.parametrize(("rc", "said"), [(127, "/bin/sh: 1: sudo: not found"), (126, "sh: doas: Permission denied")])
 def test_python_is_not_blamed_for_the_program_that_becomes_root(rc, said):
     result = {**NOT_FOUND, "rc": rc, "module_stdout": "", "module_stderr": f"{said}\r\n"}
     with pytest.raises(Refusal, match=rf"^\[host_unread\] .*{said}.*ansible_become_method"):
-        ModuleClient(lambda *_: result, lambda _: Completed(rc, "", f"{said}\n")).node(30)
+        ModuleClient(lambda *__: result, lambda __: Completed(rc, "", f"{said}\n")).node(30)

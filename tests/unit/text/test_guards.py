@@ -47,8 +47,8 @@ def test_every_filter_marks_its_result_as_text(name, monkeypatch):
 
 @pytest.mark.parametrize("name", ACTIONS)
 def test_every_action_does_all_its_work_in_a_task(name, monkeypatch):
-    monkeypatch.setattr(ActionBase, "run", lambda *_: {})
-    monkeypatch.setattr(Task, "run", lambda *_: {"through": "Task"})
+    monkeypatch.setattr(ActionBase, "run", lambda *__: {})
+    monkeypatch.setattr(Task, "run", lambda *__: {"through": "Task"})
     action = object.__new__(plugin("action", name).ActionModule)
     action._task = Mock(args={})
     assert action.run(None, {}) == {"through": "Task"}

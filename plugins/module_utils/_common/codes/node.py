@@ -8,7 +8,9 @@ VARIABLE_UNKNOWN = Code(
     "variable_unknown", "warning", "A variable has one of the collection's prefixes, and no effect."
 )
 SETTING_INVALID = Code("setting_invalid", "error", "A variable has a value that it cannot take.")
-INPUT_TOO_LARGE = Code("input_too_large", "error", "A play, a variable or a report is past a [limit](limits.md).")
+INPUT_TOO_LARGE = Code(
+    "input_too_large", "error", "A play, a variable or a report is past a [limit](large-fleets.md#limits)."
+)
 ROOT_REQUIRED = Code("root_required", "error", "The play does not run as root on a GPU node.")
 OS_UNSUPPORTED = Code("os_unsupported", "error", "Packages are needed on a system that the collection cannot manage.")
 STEP_INEFFECTIVE = Code("step_ineffective", "error", "A step ran, yet the node still needs it.")

@@ -62,7 +62,7 @@ def keep(host: Host, scratch: ScratchApt, packages: Mapping[str, str], directory
 
 
 def _cached(host: Host, name: str, version: str) -> str | None:
-    base, _, architecture = name.partition(":")
+    base, __, architecture = name.partition(":")
     return next(iter(host.glob(f"{CACHE}/{base}_{version.replace(':', '%3a')}_{architecture or '*'}.deb")), None)
 
 

@@ -112,7 +112,7 @@ class ScratchApt:
             self._add_source(additions.NON_FREE_FILE, text, text)
             self._refresh()
         for url, role in ((toolkit_url, "container_toolkit"), (self.nvidia_location, "host_driver")):
-            if url and not any(place.startswith(location(url)) for _, place, _ in archives):
+            if url and not any(place.startswith(location(url)) for __, place, __ in archives):
                 raise codes.APT_REFRESH_FAILED.refusal(
                     f"The repository at {url} cannot be used: {self.refresh_complaints}",
                     f"Check {role}_repository_url, its key, and apt's proxy. The node's sources are unchanged.",

@@ -87,6 +87,6 @@ def _stanzas(text: str) -> Iterator[tuple[int, dict[str, str]]]:
             fields[name] += f"\n{line.rstrip()}"
         else:
             start = start if fields else number
-            key, _, value = line.partition(":")
+            key, __, value = line.partition(":")
             name = key.strip().lower()
             fields[name] = value.strip()

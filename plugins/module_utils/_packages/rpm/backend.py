@@ -43,7 +43,7 @@ class RpmBackend(Backend):
             return preview(scratch, question.transactions, question.versions_of, streams=question.streams)
 
     def availability(self, packages: Mapping[str, str], headers: str) -> Availability:
-        name, _, version = split_request(headers)
+        name, __, version = split_request(headers)
         with scratch_copy(self._host) as scratch:
             scratch.prepare({})
             offered = scratch.tool.available([name, *(split_request(each)[0] for each in packages)])

@@ -66,6 +66,6 @@ def version_order(version: str) -> list[list[tuple[int, int, str]]]:
 
 def split_request(request: str) -> tuple[str, str, str]:
     """The name, architecture and version of name[:architecture][=version]."""
-    qualified_name, _, version = request.partition("=")
-    name, _, architecture = qualified_name.partition(":")
+    qualified_name, __, version = request.partition("=")
+    name, __, architecture = qualified_name.partition(":")
     return name, architecture, version.rpartition(":")[2]

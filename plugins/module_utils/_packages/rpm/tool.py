@@ -26,7 +26,7 @@ class Tool(ABC):
 
     @abstractmethod
     def refresh(self) -> str:
-        """Fetch every repository's metadata, and pass over those that fail. Returns the complaints."""
+        """Fetch every repository's metadata, and skip those that fail. Returns the complaints."""
 
     @abstractmethod
     def fault_of(self, repositories: Sequence[str]) -> str:

@@ -96,7 +96,7 @@ class Zypper(Tool):
 
     def _spelled(self, requests: Sequence[str]) -> list[str]:
         """zypper would keep a module's old version beside the new one, as it does with kernels."""
-        modules = {name: version for name, _, version in map(split_request, requests) if "-kmp-" in name and version}
+        modules = {name: version for name, __, version in map(split_request, requests) if "-kmp-" in name and version}
         installed = installed_rpms(self._host, list(modules), self._root) if modules else []
         old = [
             f"-{rpm.name}={rpm.version}"
@@ -131,7 +131,7 @@ class Zypper(Tool):
 def spell(request: str) -> str:
     if os.path.isabs(request):
         return request
-    name, _, version = split_request(request)
+    name, __, version = split_request(request)
     return f"{name}={version}" if version else name
 
 

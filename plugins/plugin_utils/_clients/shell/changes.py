@@ -74,7 +74,7 @@ def perform(shell: Shell, operations: Sequence[Operation]) -> list[str]:
 
 
 def _await_runtime(shell: Shell, restart: Restart) -> CriStatus:
-    for _ in polls(restart.timeout, _POLL_SECONDS):
+    for __ in polls(restart.timeout, _POLL_SECONDS):
         cri = ProbedHost(shell).settle(lambda host: query_cri(host, restart.socket))
         if cri.pid == restart.old_pid > 1:
             cri = replace(cri, ready=False, error="the runtime has not restarted")

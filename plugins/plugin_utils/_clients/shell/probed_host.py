@@ -54,7 +54,7 @@ class ProbedHost(Host):
     def settle(self, observe: Callable[[Host], T], *, ahead: bool = False) -> T:
         """What `observe` returns once none of its answers is a guess."""
         hints = [("each", kind, self._root + pattern, *rest) for kind, pattern, *rest in _AHEAD] if ahead else []
-        for _ in range(_MAX_ROUNDS):
+        for __ in range(_MAX_ROUNDS):
             self._open, self._guessing = {}, False
             try:
                 result = observe(self)
@@ -98,7 +98,7 @@ class ProbedHost(Host):
         return next((int(field.split()[4]) for field in self._about("stat", path)), 0)
 
     def device_number(self, path: str) -> tuple[int, int] | None:
-        mode, _, major, minor, *_ = next(iter(self._about("stat", path)), "0 0 0 0").split()
+        mode, __, major, minor, *_rest = next(iter(self._about("stat", path)), "0 0 0 0").split()
         return (int(major, 16), int(minor, 16)) if stat.S_ISCHR(int(mode, 16)) else None
 
     def listdir(self, path: str) -> list[str]:

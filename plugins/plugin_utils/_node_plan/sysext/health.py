@@ -138,7 +138,7 @@ def _fault_after_merge(node: Node, sysext: Sysext, verdict: Verdict) -> Verdict:
         message = f"Module {node.driver.loaded} is loaded, but {flavour} has {node.driver.library_version}."
         return Verdict(
             health.REBOOT_NEEDED,
-            driver_codes.DRIVER_REBOOT_NEEDED.finding(message, "Run gpufleet.nvidia.reboot on it."),
+            driver_codes.DRIVER_REBOOT_NEEDED.finding(message, health.REBOOT),
         )
     if verdict.finding and verdict.health == health.INCOMPLETE:
         return Verdict(verdict.health, replace(verdict.finding, remedy="Run `ldconfig -X`."))

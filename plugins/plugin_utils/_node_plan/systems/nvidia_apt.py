@@ -167,7 +167,7 @@ def _releases(builder: PlanBuilder, naming: Naming, branch: int | None) -> _Cata
     branches = [branch] if branch else [LAST_NAMED_BRANCH + 1, builder.node.pci.last_branch or LAST_NAMED_BRANCH]
     drivers = {(naming(each, flavour), flavour) for each in branches for flavour in (OPEN, PROPRIETARY)}
     managers = ["nvidia-fabricmanager", f"nvidia-fabricmanager-{branches[-1]}"]
-    asked = {name for names, _ in drivers for name in (names.module, names.libraries, *names.optional)}
+    asked = {name for names, __ in drivers for name in (names.module, names.libraries, *names.optional)}
     offered = builder.client.packages(versions_of=[*sorted(asked), *managers], nvidia_only=True, **sources(builder))
     # Newest first, so that the newest revision of a release wins.
     requests = {

@@ -82,7 +82,7 @@ def dnf_packaging(
 
 def kernel_devel(release: str, package: str = "kernel") -> str:
     """kernel-64k-devel-5.14.0-570.el9 for 5.14.0-570.el9.aarch64+64k."""
-    version, _, variant = release.partition("+")
+    version, __, variant = release.partition("+")
     return "-".join(filter(None, (package, variant, "devel", re.sub(r"\.(x86_64|aarch64)$", "", version))))
 
 

@@ -75,7 +75,7 @@ def _installed(node: Node) -> tuple[Offer, str] | None:
 
 
 def _headers(_node: Node, release: str) -> str:
-    version, _, flavour = release.rpartition("-")
+    version, __, flavour = release.rpartition("-")
     return f"kernel-{flavour}-devel={version}"
 
 

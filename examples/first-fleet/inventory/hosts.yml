@@ -1,0 +1,9 @@
+---
+gpu_nodes:
+  children:
+    training:
+      hosts:
+        gpu1:
+    notebooks:
+      hosts:
+        gpu2:
