@@ -38,7 +38,9 @@ def cost(env: dict[str, str], directory: Path, playbook: str, *arguments: str) -
     log = directory / "output"
     with log.open("w") as output:
         command = [sys.executable, "-c", _METER, "ansible-playbook", playbook, *arguments]
-        meter = subprocess.run(command, env=env, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=output)
+        meter = subprocess.run(
+            command, env=env, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=output, check=False
+        )
     if meter.returncode:
         raise LabError(f"{playbook} failed: {log.read_text()[-3000:]}")
     return Cost(*map(float, meter.stdout.split()))

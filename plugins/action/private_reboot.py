@@ -6,7 +6,7 @@ from typing import Any
 
 from ansible.plugins.action.reboot import ActionModule as Reboot
 
-from ..plugin_utils._clients.task import Task
+from ..plugin_utils._clients.task import Task, refusing_lost_host
 
 
 class ActionModule(Reboot):
@@ -23,4 +23,5 @@ class ActionModule(Reboot):
         return Task(self, task_vars, {}).run(self._reboot)
 
     def _reboot(self, task: Task) -> dict[str, Any]:
-        return dict(super().run(None, task.vars))
+        with refusing_lost_host():
+            return dict(super().run(None, task.vars))

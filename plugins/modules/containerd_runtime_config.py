@@ -88,7 +88,7 @@ notes:
 seealso:
   - module: gpufleet.nvidia.rke2_env_path
 author:
-  - The gpufleet.nvidia maintainers
+  - The gpufleet.nvidia maintainers (!UNKNOWN)
 """
 
 EXAMPLES = r"""

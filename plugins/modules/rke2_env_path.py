@@ -50,7 +50,7 @@ attributes:
 seealso:
   - module: gpufleet.nvidia.containerd_runtime_config
 author:
-  - The gpufleet.nvidia maintainers
+  - The gpufleet.nvidia maintainers (!UNKNOWN)
 """
 
 EXAMPLES = r"""

@@ -29,7 +29,9 @@ def run(
 ) -> subprocess.CompletedProcess[str]:
     """Run a program and capture its output. With `check`, a failure raises an error that holds the output."""
     words = [str(word) for word in command]
-    result = subprocess.run(words, input=stdin, env=env, cwd=cwd, timeout=timeout, capture_output=True, text=True)
+    result = subprocess.run(
+        words, input=stdin, env=env, cwd=cwd, timeout=timeout, capture_output=True, text=True, check=False
+    )
     if check and result.returncode:
         raise LabError(f"{shlex.join(words)} exited with {result.returncode}:\n{result.stdout}{result.stderr}")
     return result

@@ -21,7 +21,7 @@ class Sources(Archive):
         self.nvidia = Archive(machine)
         self.urls: set[str] = set()
 
-    def packages(self, nvidia_url=None, nvidia_only=False, nvidia_version=None, without=(), **question) -> Preview:
+    def packages(self, *, nvidia_url=None, nvidia_only=False, nvidia_version=None, without=(), **question) -> Preview:
         self.asked += 1
         self.urls |= {nvidia_url} - {None}
         seen = Archive(self.machine)

@@ -67,7 +67,7 @@ def start_workload(lab: Lab) -> None:
     add_budget(lab, WORKLOAD, 1)
     (LOGS / "watch.log").unlink(missing_ok=True)
     processes.start("watch", "env", f"PYTHONPATH={CHECKOUT}", sys.executable, "-um", "tests.support.migration")
-    wait_for("the watch", lambda: (LOGS / "watch.log").read_text())
+    wait_for("the watch", (LOGS / "watch.log").read_text)
 
 
 def wait_for_workload(lab: Lab) -> None:

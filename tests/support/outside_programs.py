@@ -28,7 +28,7 @@ def in_tasks(text: str) -> set[str]:
 
 def in_shell(script: str) -> set[str]:
     """Words in a command's place that are neither bash's own nor the script's functions."""
-    own = subprocess.run(["bash", "-c", "compgen -bk"], capture_output=True, text=True).stdout.split()
+    own = subprocess.run(["bash", "-c", "compgen -bk"], capture_output=True, text=True, check=False).stdout.split()
     code = re.sub(r"(?m)^\s*#.*|\\\n|'[^'\n]*'|\[\[.*?\]\]|\(\(.*?\)\)", " ", script)
     found = set()
     for command in re.split(r"[\n;|]|&&|[$<]\(|\{ |\b(?:then|else|do|if|while|until)\s", code):

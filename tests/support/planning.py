@@ -52,7 +52,7 @@ class Archive:
         for version in versions:
             self.offer(*TOOLKIT_PACKAGES, version=version)
 
-    def packages(self, transactions=(), versions_of=(), **_sources) -> Preview:
+    def packages(self, *, transactions=(), versions_of=(), **_sources) -> Preview:
         self.asked += 1
         versions = {name: self.versions.get(name, []) for name in versions_of}
         simulations = [self._simulate(*transaction) for transaction in transactions]

@@ -486,6 +486,10 @@ class _Task(Task):
         return self.execute(module, arguments, check_mode=True)
 
     def shell(self, script):
+        if delegate := self.vars.get("__node_rollout_delegate"):
+            if delegate not in self._world.hosts:
+                raise AnsibleConnectionFailure(f"No route to {delegate}")
+            return Completed(0, "")
         host, calls = self._host(), [line for line in script.decode().splitlines() if line.startswith("attempt ")]
         for line in calls:
             self._world.shell(host, *shlex.split(line)[1:])
@@ -497,13 +501,16 @@ class _Task(Task):
             raise AnsibleConnectionFailure("No route to host")
         return host
 
+    def rendered(self, template):
+        return template
+
     def _evaluated(self, name):
         return self.vars[name]
 
     def rerun(self, names, host, playbook=None):
         return lambda *allowed: " ".join([playbook or "again", *allowed])
 
-    def warn(self, finding, host=None) -> None:
+    def warn(self, finding, host=None) -> None:  # pylint: disable=arguments-renamed
         self.say(f"{host}: {finding}")
 
     def say(self, news) -> None:

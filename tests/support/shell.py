@@ -14,7 +14,9 @@ class Bash:
 
     def __call__(self, script: bytes) -> Completed:
         self.calls += 1
-        done = subprocess.run(["bash", "-s"], input=script, capture_output=True, cwd=self._cwd, env=self._env)
+        done = subprocess.run(
+            ["bash", "-s"], input=script, capture_output=True, cwd=self._cwd, env=self._env, check=False
+        )
         return Completed(done.returncode, done.stdout.decode(), done.stderr.decode(errors="replace"))
 
 

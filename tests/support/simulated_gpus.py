@@ -33,7 +33,9 @@ class SimulatedGpus:
         self._write(f"{views.NVML}/gpus", views.gpu_table(self.gpus))
         self._write(f"{views.NVML}/fabric", views.fabric_table(self.gpus))
         argv = ["sh", FILES / "packages/nvidia-smi", *command.split()[1:]]
-        done = subprocess.run(argv, capture_output=True, text=True, env={**os.environ, "LAB_ROOT": str(self.root)})
+        done = subprocess.run(
+            argv, capture_output=True, text=True, env={**os.environ, "LAB_ROOT": str(self.root)}, check=False
+        )
         return Completed(done.returncode, done.stdout, done.stderr)
 
     def spec(self, toolkit: str) -> dict:

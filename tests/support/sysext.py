@@ -72,7 +72,7 @@ class SysextNode(Archive):
         machine.answers["nvidia-ctk"] = Completed(0, f"NVIDIA Container Toolkit CLI version {version}\n")
         machine.add_unit(CDI_REFRESH, active="inactive")
 
-    def plan(self, roles=GUARD, **variables):
+    def plan(self, roles=tuple(GUARD), **variables):
         return plan(self, roles, **{"loaded": with_handler(), "configured": with_handler(), **variables})
 
     def carry_out(self, step, after_each=lambda: None) -> None:

@@ -67,7 +67,7 @@ class LiveFleet(Fleet):
         self._last_planner = Planner(request, self)
         return self._last_planner
 
-    def plan(self, direction="migrate", **variables):
+    def plan(self, direction="migrate", **variables):  # pylint: disable=arguments-renamed
         return self.planner(direction, **variables).plan_fleet(self)
 
     def waves(self) -> list[list[str]]:

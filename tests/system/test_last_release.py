@@ -22,7 +22,7 @@ def released(tmp_path_factory):
     collections = tmp_path_factory.mktemp("released")
     home = collections / "ansible_collections/gpufleet/nvidia"
     home.mkdir(parents=True)
-    archive = subprocess.run(["git", "archive", RELEASE], cwd=CHECKOUT, capture_output=True)
+    archive = subprocess.run(["git", "archive", RELEASE], cwd=CHECKOUT, capture_output=True, check=False)
     if archive.returncode:
         leave_out(f"this clone lacks commit {RELEASE}")
     subprocess.run(["tar", "-x", "-C", home], input=archive.stdout, check=True)

@@ -9,9 +9,10 @@ from dataclasses import dataclass, field
 
 from .._common.findings import Refusal
 from . import lease, losses, marks, pods
-from .cordon import CORDONED, IN, MAINTENANCE, OUT, cordon_change
+from .cordon import CORDONED, IN, MAINTENANCE, OUT, REQUESTED, cordon_change, our_purpose
 from .drain import drain, restart_daemon_pods, wait_for_operands_to_leave, wait_until_ready
 from .kubectl import Kubectl, Object
+from .neighbours import NVSENTINEL
 from .relabel import NodePatch, patch_node
 from .upgrade_marks import end_upgrade, has_upgrade_marks, has_upgrades_cordon
 
@@ -71,6 +72,7 @@ class Passed:
     waited: float = 0
     # The pods for which nothing was evicted.
     skipped_for: list[str] = field(default_factory=list)
+    left_to_neighbour: bool = False
 
 
 def pass_checkpoint(
@@ -89,7 +91,8 @@ def pass_checkpoint(
     has_waited = not skipped_for and _settle_pods(kubectl, node, wanted)
     waited = time.monotonic() - started if has_waited else 0
     was_cordoned = bool(node["spec"].get("unschedulable"))
-    return Passed(changed or has_waited, was_cordoned, times["since"], times["until"], waited, skipped_for)
+    is_left = _is_left_to_neighbour(wanted, node)
+    return Passed(changed or has_waited, was_cordoned, times["since"], times["until"], waited, skipped_for, is_left)
 
 
 def leave(kubectl: Kubectl, name: str, event: Event | None) -> Object:
@@ -127,6 +130,7 @@ def _patch(wanted: Checkpoint, node: Object) -> NodePatch:
     service, record = wanted.service, wanted.record and {**wanted.record, **_times(node, wanted.service)}
     if record and (_takes_cordon(wanted, node) or _is_to_be_uncordoned(node)):
         record["cordoned"], service = False, IN if service == CORDONED else service
+    service = CORDONED if _is_left_to_neighbour(wanted, node) else service
     # Whose the cordon is shows only once the operator's upgrade is ended.
     cordoned, annotations = cordon_change(node, None if _ends_upgrade(wanted, node) else service, wanted.purpose)
     return NodePatch(
@@ -139,6 +143,12 @@ def _patch(wanted: Checkpoint, node: Object) -> NodePatch:
         remove_taints=[marks.TAINT] if wanted.tainted is False else [],
         cordoned=cordoned,
     )
+
+
+def _is_left_to_neighbour(wanted: Checkpoint, node: Object) -> bool:
+    """NVSentinel has found a fault since our cordon, which spared it one of its own."""
+    is_labelled = NVSENTINEL in node["metadata"].get("labels", {})
+    return is_labelled and wanted.service == IN and wanted.purpose != REQUESTED and bool(our_purpose(node))
 
 
 def _ends_upgrade(wanted: Checkpoint, node: Object) -> bool:

@@ -10,7 +10,7 @@ from .marks import DEPLOY
 from .upgrade_marks import STATE
 
 _KURED_AT_WORK, _KURED_LOCK = "weave.works/kured-reboot-in-progress", "weave.works/kured-node-lock"
-_NVSENTINEL = "dgxc.nvidia.com/nvsentinel-state"
+NVSENTINEL = "dgxc.nvidia.com/nvsentinel-state"
 # The operator never returns to a failed upgrade, and our work may be what repairs it.
 _OPERATOR_AT_REST = ("", "upgrade-done", "upgrade-failed")
 
@@ -19,7 +19,7 @@ def neighbour_at_work(kubectl: Kubectl, name: str) -> str | None:
     """Who is, in words."""
     metadata = kubectl.get("node", name)["metadata"]
     labels = metadata.get("labels", {})
-    if state := labels.get(_NVSENTINEL):
+    if state := labels.get(NVSENTINEL):
         return f"NVSentinel is working on Node {name} ({redact(state)})"
     is_upgraded = labels.get(f"{DEPLOY}driver") == "true" and labels.get("nvidia.com/gpu-driver-upgrade.skip") != "true"
     if is_upgraded and labels.get(STATE, "") not in _OPERATOR_AT_REST:

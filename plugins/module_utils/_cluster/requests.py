@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Callable
-from dataclasses import dataclass, fields, is_dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any
 
@@ -177,5 +177,4 @@ def answer(session: Session, text: str) -> object:
 
 
 def _fields_of(value: Any) -> Object:
-    assert is_dataclass(value), type(value)
     return {each.name: getattr(value, each.name) for each in fields(value)}

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 PUT_BACK = (
-    "`ansible HOST -b -m include_role -a name=gpufleet.nvidia.node_maintenance -e node_maintenance_state=in_service`"
+    "`ansible -i INVENTORY HOST -b -m include_role -a name=gpufleet.nvidia.node_maintenance "
+    "-e node_maintenance_state=in_service`"
 )
 READ_DRIVER_POD = (
     "Read the log of this node's driver pod. `kubectl get pods -A -o wide -l "

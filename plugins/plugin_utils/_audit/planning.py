@@ -50,7 +50,7 @@ def planned(observed: PlanBuilder, planner: Callable[[PlanBuilder], object]) -> 
         host_driver=replace(desired.host_driver, state="present"),
         sysext_guard=replace(desired.sysext_guard, state="present", switch=False, toolkit_update=False),
     )
-    builder = PlanBuilder(observed.node, as_it_is, cast("NodeClient", _NoQuestions()))
+    builder = PlanBuilder(observed.node, as_it_is, cast(NodeClient, _NoQuestions()))
     try:
         planner(builder)
     except Refusal as refusal:

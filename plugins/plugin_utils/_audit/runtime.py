@@ -106,7 +106,8 @@ def _exposed(node: Node) -> list[Finding]:
     return [
         codes.CONTAINERS_EXPOSED.finding(
             f"A daemon-reload would cut {abridge(list(map(str, exposed)))} off from the GPUs: {exposed[0].cause}.",
-            "Hand out GPUs through CDI, with toolkit 1.18 or later. Until then, drain before installing packages.",
+            "Run gpufleet.nvidia.site with a toolkit of 1.18 or later, and then gpufleet.nvidia.handoff, so that "
+            "pods get their GPUs through CDI. Until then, drain before installing packages.",
         )
     ]
 

@@ -12,6 +12,7 @@ from ...module_utils._packages.kernel_holds import needs_held_kernel
 from .._handoff import member as owners
 from .._handoff.member import Member
 from .._node_plan.builder import PlanBuilder
+from .._node_plan.driver_pin import RAISE_THE_PIN
 from .._node_plan.kernel_hold import held_kernels
 from .._settings.advisories import DRIVER, TOOLKIT
 
@@ -26,8 +27,10 @@ _DRIVER_REMEDIES = {
 def of_driver(builder: PlanBuilder, member: Member) -> list[Finding]:
     node, table = builder.node, builder.settings.gpufleet.advisories
     exposure = table.exposure(DRIVER, member.driver_version, node.backports)
+    is_pinned = builder.settings.host_driver.version and node.driver.owner == owner.PACKAGES
+    remedy = RAISE_THE_PIN if is_pinned else _DRIVER_REMEDIES.get(node.driver.owner, _BY_ITS_OWNER)
     findings = [
-        exposure.finding(_DRIVER_REMEDIES.get(node.driver.owner, _BY_ITS_OWNER)) if exposure else None,
+        exposure.finding(remedy) if exposure else None,
         table.end_of_life(member.driver_version, date.today()),
     ]
     return [*filter(None, findings), *_held_updates(builder)]

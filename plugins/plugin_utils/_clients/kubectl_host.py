@@ -10,6 +10,7 @@ from typing import Any, get_type_hints
 
 from ...module_utils._cluster import credentials, requests
 from ...module_utils._common.codes.cluster import CLUSTER_UNREACHABLE
+from ...module_utils._common.codes.migration import HOST_UNREACHABLE
 from ...module_utils._common.findings import Refusal
 from ...module_utils._common.host import Host
 from ...module_utils._common.wait import polls
@@ -18,7 +19,7 @@ from .cluster import Send
 from .decode import decode
 from .node import ask
 from .run_files import RunFiles
-from .task import Task
+from .task import Task, refusing_lost_host
 
 _OUTAGE = re.compile(
     r"(?i)refused|unable to connect|timeout|timed out|no answer|deadline exceeded|EOF|connection reset|etcdserver"
@@ -34,7 +35,16 @@ class ClusterHasAnswered:
 def connect(task: Task, fleet: FleetSettings, *, check_mode: bool) -> Send:
     def through_module(request: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
         options = {"call": requests.as_text(request, arguments), "kubeconfig": fleet.kubeconfig}
-        reply = ask(task.look if check_mode else task.execute, "private_cluster", **options, context=fleet.kube_context)
+        run = task.look if check_mode else task.execute
+        try:
+            with refusing_lost_host():
+                reply = ask(run, "private_cluster", **options, context=fleet.kube_context)
+        except Refusal as refusal:
+            if (lost := refusal.findings[0]).code != HOST_UNREACHABLE.name:
+                raise
+            raise CLUSTER_UNREACHABLE.refusal(
+                f"Unable to connect to {fleet.kubectl_host}: {lost.message}", "Check gpufleet_kubectl_host."
+            ) from None
         return decode(get_type_hints(request)["return"], reply["reply"])
 
     if (environment := task.local_environment()) is None:
@@ -65,8 +75,7 @@ def retrying(send: Send, files: RunFiles, seconds: int, say: Callable[[str], Non
             if not has_answered:
                 files.write(ClusterHasAnswered())
             return reply
-        assert outage
-        raise outage
+        raise outage or AssertionError("there is at least one attempt")
 
     return retried
 

@@ -57,7 +57,8 @@ class ModuleClient:
             return [str(version) for version in json.loads(re.findall(r"(?m)^\{.*", output)[-1])["all"]]
         except (LookupError, ValueError):
             raise FETCH_FAILED.refusal(
-                "systemd-sysupdate lists no versions as JSON.", "It needs systemd 257."
+                "systemd-sysupdate lists no versions as JSON.",
+                "Update the OS to one with systemd 257 or newer, and run again.",
             ) from None
 
     def packages(self, **question: Any) -> Preview:

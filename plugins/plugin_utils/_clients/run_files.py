@@ -34,7 +34,8 @@ class RunFiles:
 
     def read(self, kind: type[T], host: str = "") -> T:
         found = self.find(kind, host)
-        assert found is not None, f"no step has saved a {kind.__name__} for {host or 'the run'}"
+        if found is None:
+            raise AssertionError(f"no step has saved a {kind.__name__} for {host or 'the run'}")
         return found
 
     def write(self, value: Any, host: str = "") -> None:

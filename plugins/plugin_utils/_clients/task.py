@@ -45,7 +45,7 @@ def refusing_lost_host() -> Iterator[None]:
     except AnsibleConnectionFailure as failure:
         raise HOST_UNREACHABLE.refusal(
             " ".join(str(failure).split()),
-            "Check it with `ansible HOST -m ping`. If it does not answer, look at its console.",
+            "Check it with `ansible -i INVENTORY HOST -m ping`. If it does not answer, look at its console.",
         ) from None
 
 
@@ -148,6 +148,13 @@ class Task:
         """Without the host's name, so that Ansible prints each warning once."""
         for finding in unknown_variables(self.vars, is_audit=is_audit):
             self.warn(finding)
+
+    def rendered(self, template: Any) -> Any:
+        """None if it needs a variable that only its own task has, such as a loop's item."""
+        try:
+            return self._action._templar.template(template)
+        except AnsibleError:
+            return None
 
     def _evaluated(self, name: str) -> Any:
         # Templating recurses, and would follow every alias.

@@ -37,6 +37,8 @@ def failure_of(host: str, hostvars: Any) -> dict[str, Any]:
     result = next(
         (each for each in result.get("results") or () if isinstance(each, dict) and each.get("failed")), result
     )
+    if result.get("_ansible_no_log"):
+        result = {"msg": "A task with no_log failed."}
     return {
         "msg": result.get("msg") or "A task failed.",
         "findings": result.get("findings", []),

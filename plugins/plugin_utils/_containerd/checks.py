@@ -3,11 +3,9 @@
 from __future__ import annotations
 
 import re
+from contextlib import suppress
 from dataclasses import replace
 from typing import NoReturn
-
-import tomlkit
-from tomlkit.exceptions import TOMLKitError
 
 from ...module_utils._common.codes import containerd as codes
 from ...module_utils._common.redact import HIDDEN
@@ -20,6 +18,11 @@ from ...module_utils._containerd.tree import ConfigFile
 from ...module_utils._node.toolkit import LEFTOVER_REMEDY
 from .edit import Intent
 from .layout import RUNTIMES, Layout
+
+# Without it, `converge` refuses before any of this runs.
+with suppress(ImportError):
+    import tomlkit
+    from tomlkit.exceptions import TOMLKitError
 
 NEWEST_VERSION = 4
 _FIRST_RELEASE = {3: (2, 0), 4: (2, 3)}

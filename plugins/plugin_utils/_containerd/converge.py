@@ -12,11 +12,10 @@ from ...module_utils._common.codes.containerd import TOMLKIT_MISSING
 from ...module_utils._common.codes.files import FILE_CHANGED_MEANWHILE
 from ...module_utils._common.findings import Refusal
 from ...module_utils._containerd.options import Options
+from .session import Session
 
 try:
     from tomlkit import TOMLDocument
-
-    from .session import Session
 except ImportError:
     HAS_TOMLKIT = False
 else:

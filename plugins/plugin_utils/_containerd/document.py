@@ -8,14 +8,17 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
-
-import tomlkit
 
 from ...module_utils._common.files import BOM, line_ending
 from ...module_utils._containerd.syntax import Path, Statement, statements
 from ...module_utils._containerd.tree import ConfigFile
+
+# Without it, `converge` refuses before any of this runs.
+with suppress(ImportError):
+    import tomlkit
 
 _CREATED = "# Created by gpufleet.nvidia.\n"
 _ADDED = "  # added by gpufleet.nvidia"

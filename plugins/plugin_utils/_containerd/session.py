@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import asdict
 from typing import Any
-
-from tomlkit.exceptions import TOMLKitError
 
 from ...module_utils._common.codes import containerd as codes
 from ...module_utils._common.codes.toolkit import DROP_IN_ORPHANED
@@ -19,6 +18,10 @@ from . import checks
 from .document import Document
 from .edit import edit, wanted_settings
 from .layout import CRI_TABLES, RUNTIMES, Layout
+
+# Without it, `converge` refuses before any of this runs.
+with suppress(ImportError):
+    from tomlkit.exceptions import TOMLKitError
 
 
 class Session:

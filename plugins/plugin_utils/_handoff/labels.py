@@ -5,13 +5,13 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 
-from ...module_utils._cluster import placement, workloads
-from ...module_utils._cluster.marks import DEPLOY as DEPLOY
+from ...module_utils._cluster import marks, placement, workloads
 from ...module_utils._cluster.snapshot import Cluster, KubeNode
 from .._charts.wanted import DEVICE_PLUGIN, OPERATOR, Sharing, Wanted
 from . import partitions
 from .member import HOST, NOBODY, Placed
 
+DEPLOY = marks.DEPLOY
 PRESENT = "nvidia.com/gpu.present"
 OPERANDS = f"{DEPLOY}operands"
 SHARING = "nvidia.com/device-plugin.config"

@@ -101,8 +101,8 @@ def prove_one(
     for attempt in range(_ATTEMPTS if names else 0):
         if left := waiter.until_none(partial(_unrestarted, names)):
             raise Refusal(*left)
-        cluster = waiter.last_seen
-        assert cluster
+        if (cluster := waiter.last_seen) is None:
+            raise AssertionError("a wait reads the cluster at least once")
         ready = restarted(names, cluster)
         node = next((each for each in ready if each.name not in faults), ready[0])
         pause(_PAUSE if attempt and node.name in faults else 0)

@@ -101,20 +101,18 @@ class Record:
 
 def record_of_node(node: KubeNode) -> Record | None:
     text = node.annotations.get(marks.RECORD)
-    return None if text is None else parse_record(text, f"Annotation {marks.RECORD} of Node {node.name}")
+    remedy = f"Run `kubectl annotate node {node.name} {marks.RECORD}-`; the host's copy then takes its place."
+    return None if text is None else parse_record(text, f"Annotation {marks.RECORD} of Node {node.name}", remedy)
 
 
-def parse_record(text: str, place: str) -> Record:
+def parse_record(text: str, place: str, remedy: str = "Restore it from a backup.") -> Record:
     stored = read_record(text, FORMAT_VERSION, [each.name for each in fields(Record)], place)
     try:
         if stored["step"] in STEPS and stored["direction"] in DIRECTIONS:
             return decode(Record, stored)
     except (KeyError, TypeError, AttributeError):
         pass
-    raise codes.RECORD_UNREADABLE.refusal(
-        f"{place} is damaged.",
-        "Remove it with `kubectl annotate node NODE gpufleet.nvidia/migration-`; the host's copy then takes its place.",
-    )
+    raise codes.RECORD_UNREADABLE.refusal(f"{place} is damaged.", remedy)
 
 
 def record_of_host(node: Node) -> Record | None:

@@ -129,7 +129,8 @@ def _refuse_harm(builder: PlanBuilder, bare: PlanBuilder, simulation: Simulation
     if harm := driver_install.harm_of(bare, Offer("", branch, None, (), (), ()), simulation, completing=False):
         raise codes.DRIVER_PACKAGE_UNAVAILABLE.refusal(
             f"The driver and the toolkit are not upgraded: {harm}.",
-            "To move to another branch, set host_driver_branch. A kernel that the driver needs, you install first.",
+            "To move to another branch, set host_driver_branch or host_driver_version. If Ubuntu's prebuilt "
+            "modules need a newer kernel, set host_driver_modules=dkms.",
         )
 
 

@@ -16,7 +16,7 @@ from ...module_utils._packages.preview import Simulation
 from .._settings.advisories import DRIVER, Exposure
 from .builder import Impact, PlanBuilder, Step
 from .driver_names import LIBRARIES, MODULE_PACKAGE, PREBUILT_PACKAGE
-from .driver_pin import at_pinned_version, other_than_pinned
+from .driver_pin import RAISE_THE_PIN, at_pinned_version, other_than_pinned
 from .packages import add_install, collateral, extend_install
 from .secure_boot import builds_module
 from .systems import packaging_of
@@ -174,7 +174,8 @@ class _Choice(NamedTuple):
 def _take(builder: PlanBuilder, choice: _Choice) -> list[str]:
     warnings = [] if choice.source.follows_kernel else [_NOT_FOLLOWING]
     if exposure := choice.exposure(builder):
-        finding = exposure.finding("Once your sources have that release, run gpufleet.nvidia.upgrade.")
+        later = "Once your sources have that release, run gpufleet.nvidia.upgrade."
+        finding = exposure.finding(RAISE_THE_PIN if builder.settings.host_driver.version else later)
         warnings.append(replace(finding, severity="warning"))
     added = add_install(builder, ROLE, choice.packages, choice.sources, choice.simulation, warnings)
     if choice.source.packages and builds_module([*added, *(each.name for each in builder.node.installed)]):
@@ -246,8 +247,10 @@ def _nothing_fits(builder: PlanBuilder, reasons: list[str]) -> Refusal:
     node = builder.node
     cards = ", ".join(dict.fromkeys(f"{gpu.architecture} {gpu.device_id}" for gpu in node.pci.managed_gpus))
     tried = " | ".join(dict.fromkeys(filter(None, reasons))) or "ubuntu-drivers lists no driver for them"
+    unpin = "Change host_driver_version, or add a source that has it; NVIDIA's has old releases (host_driver_source). "
     return codes.DRIVER_PACKAGE_UNAVAILABLE.refusal(
         f"No driver package fits the cards ({cards}) and kernel {node.kernel.running}. {tried}.",
+        f"{unpin if builder.settings.host_driver.version else ''}"
         "If this kernel's headers or modules have left the mirror, add a snapshot or vault repository, or update the "
         "kernel and reboot. If no driver fits the cards, add a repository that has one, "
         "and name it in host_driver_packages. On Ubuntu, host_driver_modules chooses between dkms and prebuilt.",

@@ -11,6 +11,8 @@ from ...module_utils._packages.preview import Simulation
 from .builder import PlanBuilder
 from .driver_names import LIBRARIES, MODULE_PACKAGE
 
+RAISE_THE_PIN = "Set host_driver_version to that release, and run gpufleet.nvidia.upgrade."
+
 
 def other_than_pinned(builder: PlanBuilder, simulation: Simulation) -> str | None:
     pinned = builder.settings.host_driver.version

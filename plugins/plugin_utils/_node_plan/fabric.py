@@ -154,7 +154,8 @@ def with_manager(builder: PlanBuilder, driver: Request, version: str) -> Request
         f"The node has NVSwitches, and Fabric Manager {version} cannot be installed. "
         f"{' | '.join(dict.fromkeys(reasons)) or 'This system has no package of it'}.",
         "Remove a Fabric Manager of another branch, add a repository that has this version, or choose another driver "
-        "with host_driver_branch or host_driver_source. NVIDIA builds it only for data-centre releases.",
+        "with host_driver_branch, host_driver_version or host_driver_source. NVIDIA builds it only for data-centre "
+        "releases.",
     )
 
 

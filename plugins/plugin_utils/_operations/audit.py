@@ -55,7 +55,9 @@ def observe(context: Context) -> None:
         stderr = error.result.get("module_stderr", "") if isinstance(error, ModuleCrashed) else ""
         cause = stderr.strip().rpartition("\n")[2] or str(error)
         audited = Audited(
-            unread=HOST_UNREAD.finding(redact(" ".join(cause.split())), "Try `ansible HOST -b -m ping -vvv`.")
+            unread=HOST_UNREAD.finding(
+                redact(" ".join(cause.split())), "Try `ansible -i INVENTORY HOST -b -m ping -vvv`."
+            )
         )
     context.files.write(audited, context.host)
 
@@ -169,9 +171,12 @@ def _read(access: ClusterClient, advisories: Advisories) -> Surroundings | Findi
         with refusing_lost_host():
             return Surroundings(access.cluster(), access.gpu_pods(), advisories)
     except Refusal as refusal:
-        message, remedy = refusal.findings[0].message, refusal.findings[0].remedy
+        return _unread(refusal.findings[0].message, refusal.findings[0].remedy)
     except ModuleCrashed as crash:
-        message, remedy = str(crash), "Check gpufleet_kubectl_host."
+        return _unread(str(crash), "Check gpufleet_kubectl_host.")
+
+
+def _unread(message: str, remedy: str) -> Finding:
     return CLUSTER_UNREACHABLE.finding(message, f"{remedy} To check only the hosts, set audit_cluster=false.")
 
 

@@ -32,9 +32,10 @@ from .._node_plan.downtime import Downtime, downtime_of
 from .._node_plan.toolkit_switches import set_switch
 from .._reports.outcome import Outcome, RunFindings, skipped
 from .._rollout.context import Context, Step
+from .._rollout.hooks import check_hooks
 from .._rollout.lineup import Checked, check_downtimes
 from .._rollout.operation import Route
-from .._rollout.preflight import check_hooks, queue_up, warn_of_forks
+from .._rollout.preflight import queue_up, warn_of_forks
 from .._rollout.queue import Entry, batches
 from .._rollout.slots import Slots
 from .maintenance import Maintained, Maintenance

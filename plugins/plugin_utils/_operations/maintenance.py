@@ -111,7 +111,7 @@ class Maintenance:
 
     def route_after_failure(self, context: Context, entry: Entry) -> Route:
         """Until the change, nothing has happened to the node but its drain."""
-        downtime, progress = _downtime(context), context.files.read(NodeProgress, context.host)
+        downtime, progress = planned_downtime(context), context.files.read(NodeProgress, context.host)
         if downtime.unfinished or not downtime.drains or progress.step not in _BEFORE_THE_CHANGE:
             return Route()
         if context.files.read(Maintained, context.host).was_out:
@@ -119,7 +119,7 @@ class Maintenance:
         return Route(_RETURN, self.name, is_undo=True)
 
     def checkpoint(self, context: Context, node: str, step: str) -> Checkpoint:
-        state, downtime = context.files.read(Maintained, context.host), _downtime(context)
+        state, downtime = context.files.read(Maintained, context.host), planned_downtime(context)
         rules, is_undo = context.settings.node_maintenance, context.files.read(NodeProgress, context.host).route.is_undo
         is_out = downtime.drains and not is_undo and step not in ("save", "settle")
         drain = Drain(downtime.rules, rules.drain_timeout, step != "drain", downtime.may_skip and step == "drain")
@@ -136,7 +136,7 @@ class Maintenance:
         )
 
     def boot_id(self, context: Context) -> str:
-        return _downtime(context).boot_id
+        return planned_downtime(context).boot_id
 
     def summary(self, context: Context, step: str) -> str:
         return _SUMMARIES[step]
@@ -149,12 +149,15 @@ class Maintenance:
         return Left(is_out=not progress.at_end and progress.step not in (*_BEFORE_THE_CHANGE, "settle"))
 
     def save(self, context: Context) -> Result:
-        record = {**_downtime(context).record, "was_healthy": context.files.read(Maintained, context.host).was_healthy}
+        record = {
+            **planned_downtime(context).record,
+            "was_healthy": context.files.read(Maintained, context.host).was_healthy,
+        }
         perform(context.task.shell, [operation("write", IN_MAINTENANCE, json.dumps(record))])
         return {"changed": True}
 
     def settle(self, context: Context) -> Result:
-        downtime = _downtime(context)
+        downtime = planned_downtime(context)
         is_noted = downtime.unfinished or (downtime.drains and not downtime.request)
         if is_noted:
             perform(context.task.shell, [operation("remove", IN_MAINTENANCE)])
@@ -165,9 +168,10 @@ class Maintenance:
             state.member = _member(self.look(context)) if state.was_healthy else state.member
 
 
-def _downtime(context: Context) -> Downtime:
+def planned_downtime(context: Context) -> Downtime:
     downtime = context.files.read(Maintained, context.host).downtime
-    assert downtime, "a node without work has no steps"
+    if downtime is None:
+        raise AssertionError("a node without work has no steps")
     return downtime
 
 
@@ -178,7 +182,7 @@ def _member(builder: PlanBuilder) -> Member:
 
 def _check_node(context: Context, node: str, state: Maintained) -> list[str]:
     """Notes what must come back, and returns the pods for which the node is skipped."""
-    downtime = _downtime(context)
+    downtime = planned_downtime(context)
     drain_check = context.looking.drain_checks({node: downtime.rules}, Needs(is_rechecked=True, tainted=False))[node]
     if downtime.drains and drain_check.awaited and downtime.may_skip:
         return drain_check.awaited

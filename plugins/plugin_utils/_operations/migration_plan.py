@@ -29,7 +29,8 @@ from .._node_plan.node import require_root
 from .._reports.outcome import Outcome, skipped
 from .._rollout.admission import slot_for
 from .._rollout.context import Context, Step
-from .._rollout.preflight import check_hooks, queue_up, warn_of_forks
+from .._rollout.hooks import check_hooks
+from .._rollout.preflight import queue_up, warn_of_forks
 from .._rollout.queue import Queue
 from .._rollout.slots import Slots
 

@@ -13,11 +13,12 @@ from .._node_plan.downtime import Downtime
 from .._node_plan.node import MAINTENANCE
 from .._reports.outcome import Outcome, last_words, skipped
 from .._rollout.context import Context, Step
+from .._rollout.hooks import check_hooks
 from .._rollout.lineup import Checked, check_downtimes
-from .._rollout.preflight import check_hooks, queue_up, warn_of_forks
+from .._rollout.preflight import queue_up, warn_of_forks
 from .._rollout.queue import Queue, batches
 from . import site_plan
-from .maintenance import Maintained, Maintenance
+from .maintenance import Maintenance, planned_downtime
 from .site_plan import SitePlan
 
 
@@ -62,8 +63,7 @@ class Site(Maintenance):
         return replace(wanted, restart_pods=_plan(context).cut_off) if step == "verify" else wanted
 
     def finished(self, context: Context) -> str:
-        downtime, progress = context.files.read(Maintained, context.host).downtime, _plan(context).progress
-        assert downtime
+        downtime, progress = planned_downtime(context), _plan(context).progress
         if downtime.request:
             return downtime.request.replace("_", " ")
         drained = "drained, " if downtime.drains and downtime.in_cluster else ""

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import math
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 from ...module_utils._cluster.lease import SlotRequest
 from ...module_utils._common.codes import cluster as codes
-from ...module_utils._common.findings import Finding
+from ...module_utils._common.findings import Finding, Refusal
 from ...module_utils._common.wait import growing_pause, polls
 from .._clients.job import this_job
 from . import queue as states
@@ -21,6 +22,7 @@ _LOCAL_POLL = 0.2
 # What a package manager or a user's hook may take.
 _UNTIMED_WORK = 3600
 _MARGIN = 300
+_OTHER_SLICE = "a node of another slice failed"
 
 
 def slot_for(context: Context, queue: Queue, entries: Sequence[Entry], step: str) -> SlotRequest:
@@ -62,9 +64,10 @@ class Admission:
                 asks = verdict == states.START and waited >= next_question
                 if asks or verdict == states.HOLD or entry.state == states.PENDING:
                     entry.state = states.RUNNING if asks else states.HELD if verdict == states.HOLD else states.WAITING
+            self._held_since = self._held_since if verdict == states.START else None
             if not asks:
                 continue
-            verdict_of_cluster = self._ask_cluster(queue, entry)
+            verdict_of_cluster = self._ask_cluster(queue, entry, self._slots)
             if verdict_of_cluster not in (states.WAITING, states.HELD):
                 return verdict_of_cluster
             with context.files.update(Queue) as queue:
@@ -72,7 +75,17 @@ class Admission:
             next_question = waited + growing_pause(waited)
         raise AssertionError("the wait has no limit")
 
-    def _ask_cluster(self, queue: Queue, entry: Entry) -> str | Finding | None:
+    def confirm(self, keep_slot: Callable[[], object]) -> str | Finding | None:
+        """Asks the cluster again, for a node that has its slot."""
+        context, queue = self._context, self._context.files.read(Queue)
+        only_asking = Slots(context.looking, context.task.say, break_lock=False)
+        for __ in polls(math.inf):
+            keep_slot()
+            if (verdict := self._ask_cluster(queue, queue.entry(context.host), only_asking)) != states.HELD:
+                return None if verdict == states.WAITING else verdict
+        raise AssertionError("the wait has no limit")
+
+    def _ask_cluster(self, queue: Queue, entry: Entry, slots: Slots) -> str | Finding | None:
         context = self._context
         if entry.node is None or not self._operation.needs_slot(context):
             return None
@@ -85,16 +98,24 @@ class Admission:
                 "Run again when that is done.",
             )
         together = [each for each in queue.entries if each.host in self._batch and each.state != states.ENDED]
-        answer = self._slots.attempt(slot_for(context, queue, together or [entry], HOOKS[0]))
+        request = slot_for(context, queue, together or [entry], HOOKS[0])
+        try:
+            answer = slots.attempt(request)
+        except Refusal as refusal:
+            is_full = refusal.findings[0].code == codes.TOO_MANY_UNAVAILABLE.name and not entry.resumed
+            if is_full and request.group and slots.attempt(replace(request, names=[], guards_quorum=False)).failed:
+                return _OTHER_SLICE
+            raise
         elsewhere = set(answer.failed) - {each.node for each in queue.entries}
         if queue.failures + len(elsewhere) > queue.max_failures and not entry.resumed:
-            return "a node of another slice failed"
+            return _OTHER_SLICE
         if answer.quorum and not self._may_wait_for(answer.quorum):
             raise codes.ETCD_QUORUM_AT_RISK.refusal(
                 f"Node {entry.node} is left as it is, because after {self._longest_wait} s {answer.quorum}.",
                 "Bring that member back, or delete its Node if it is gone for good, and run again.",
             )
-        self._slots.tell(answer)
+        self._held_since = self._held_since if answer.quorum else None
+        slots.tell(answer)
         return states.WAITING if answer.is_full else states.HELD if answer.quorum or answer.in_the_way else None
 
     def _may_wait_for(self, cause: str) -> bool:

@@ -23,17 +23,20 @@ from .queue import Queue
 
 def end(context: Context, operation: Operation) -> Result:
     """Never refuses, so that the slot is freed and the table is shown."""
-    engine, files, host = Engine(context, operation), context.files, context.host
+    engine, files, host, left = Engine(context, operation), context.files, context.host, None
     try:
-        engine.close_record()
-    except Refusal as refusal:
-        engine.note_failure(str(refusal), refusal.findings)
-    progress = files.find(NodeProgress, host) or NodeProgress()
-    left = _leave(context, operation, progress)
+        try:
+            engine.close_record()
+        except Refusal as refusal:
+            engine.note_failure(str(refusal), refusal.findings)
+        left = _leave(context, operation, files.find(NodeProgress, host) or NodeProgress())
+    finally:
+        # Whatever has happened, or the other nodes would wait for this one for ever.
+        progress = files.find(NodeProgress, host) or NodeProgress()
+        with files.update(Queue) as queue:
+            _count(queue, host, progress, left)
     with files.update(Outcome, host) as outcome:
         _describe(outcome, context, operation, progress, left)
-    with files.update(Queue) as queue:
-        _count(queue, host, progress, left)
     for finding in filter(None, [progress.skipped, skip_finding(outcome.skipped_for) if outcome.skipped_for else None]):
         context.task.warn(finding, host)
     stopped = progress.not_started not in (None, states.PAST_DEADLINE)

@@ -9,16 +9,18 @@ from dataclasses import replace
 
 from ...module_utils._cluster.checkpoint import Event, Passed
 from ...module_utils._cluster.cordon import CORDONED, IN, OUT
-from ...module_utils._common.findings import Finding
+from ...module_utils._cluster.losses import skip_finding
+from ...module_utils._common.findings import Finding, Refusal
 from ...module_utils._common.wait import polls
 from .._clients.node import Result
 from .._reports.tables import abridge
 from . import queue as states
 from .admission import Admission, slot_for
 from .context import Context
+from .hooks import delegates
 from .operation import HOOKS, Operation
-from .progress import Failure, NodeProgress
-from .queue import Queue, may_go_on
+from .progress import Failure, NodeProgress, Obstacle
+from .queue import Queue, may_go_on, reason_to_stop
 
 _ENGINES_STEPS = ("save", "cordon", "drain", "verify", "uncordon", "settle", "done", *HOOKS)
 # These go on with the step before them.
@@ -36,10 +38,7 @@ class Engine:
         obstacle = Admission(self._context, self._operation, batch).wait()
         with self._files.update(NodeProgress, self._host) as progress:
             progress.started = None if obstacle else time.time()
-            if isinstance(obstacle, Finding):
-                progress.skipped = obstacle
-            else:
-                progress.not_started = obstacle
+            progress.call_off(obstacle)
         return {"started": obstacle is None}
 
     def observe(self) -> None:
@@ -48,8 +47,7 @@ class Engine:
     def plan(self) -> Result:
         context, operation, undoing = self._context, self._operation, self._progress.must_undo
         route = (operation.route_after_failure if undoing else operation.route)(context, self._entry)
-        hooks = {"before_drain": context.options.before_drain, "before_uncordon": context.options.before_uncordon}
-        route = replace(route, steps=[step for step in route.steps if hooks.get(step, True)])
+        route = replace(route, steps=[step for step in route.steps if self._hooks.get(step, True)])
         with self._files.update(NodeProgress, self._host) as progress:
             if route.steps or not undoing:
                 progress.route, progress.at_end = route, False
@@ -61,29 +59,30 @@ class Engine:
             "steps": route.steps,
             "changes": any(step not in _ENGINES_STEPS for step in route.steps),
             "role": operation.role,
-            "hooks": hooks,
+            "hooks": self._hooks,
             "node": self._entry.node or self._host,
             "direction": route.direction,
         }
 
     def in_cluster(self, step: str) -> Result:
         passed = Passed()
-        if step == "drain" and self._cordon_was_in_vain():
-            return {"skipped_for": self._progress.skipped_for, "must_undo": True}
+        if step == "drain" and self._drain_is_called_off():
+            return {"called_off": True, "must_undo": True}
         if step not in _SEQUELS:
             self._announce(step)
             passed = self._pass(step)
-        skipped_for = passed.skipped_for or (self._wait_for_jobs() if step == "cordon" else [])
+        obstacle = passed.skipped_for or (self._wait_for_jobs() if step == "cordon" else None)
         work = self._operation.in_cluster.get(step)
-        result = (work(self._context) if work and not skipped_for else None) or {}
+        result = (work(self._context) if work and not obstacle else None) or {}
         with self._files.update(NodeProgress, self._host) as progress:
-            progress.skipped_for = skipped_for or progress.skipped_for
+            progress.call_off(obstacle)
             progress.at_end = step == progress.route.steps[-1] and step not in self._operation.on_node
         return {
             **result,
             "changed": passed.changed or result.get("changed", False),
             "waited": passed.waited + result.get("waited", 0),
-            "skipped_for": skipped_for,
+            "called_off": bool(obstacle),
+            "delegates": delegates(self._context, self._hooks[step] or "") if step in HOOKS else [],
             "must_undo": progress.must_undo,
             "timeout": self._context.settings.node_maintenance.reboot_timeout,
         }
@@ -117,9 +116,32 @@ class Engine:
     def _progress(self) -> NodeProgress:
         return self._files.read(NodeProgress, self._host)
 
-    def _cordon_was_in_vain(self) -> bool:
-        """A rollback's drain, after a failure, is another one."""
-        return bool(self._progress.skipped_for) and not self._progress.failures
+    @property
+    def _hooks(self) -> dict[str, str | None]:
+        return dict(zip(HOOKS, (self._context.options.before_drain, self._context.options.before_uncordon)))
+
+    @property
+    def _may_skip(self) -> bool:
+        drain = self._operation.checkpoint(self._context, str(self._entry.node), "drain").drain
+        return drain is not None and drain.may_skip
+
+    def _drain_is_called_off(self) -> bool:
+        """Hours may have passed since the node got its slot. A rollback's drain, after a failure, is another one."""
+        progress = self._progress
+        if progress.failures or progress.is_called_off:
+            return not progress.failures
+        is_stale = progress.seconds_waiting or progress.step == "before_drain" or self._entry.runs_etcd
+        if not is_stale or self._entry.node is None or progress.step not in ("cordon", "before_drain"):
+            return False
+        admission = Admission(self._context, self._operation, ())
+        obstacle = admission.confirm(lambda: self._pass(progress.step, is_repeated=True))
+        if obstacle and not self._may_skip:
+            if isinstance(obstacle, Finding):
+                raise Refusal(replace(obstacle, severity="error"))
+            return False
+        with self._files.update(NodeProgress, self._host) as progress:
+            progress.call_off(obstacle)
+        return bool(obstacle)
 
     def _announce(self, step: str) -> None:
         with self._files.update(NodeProgress, self._host) as progress:
@@ -142,6 +164,8 @@ class Engine:
             )
             if service == OUT and progress.since and not passed.was_cordoned:
                 context.say(f"somebody uncordoned Node {node}; it is cordoned again")
+            if passed.left_to_neighbour:
+                context.say(f"Node {node} stays cordoned, because NVSentinel is working on it. Uncordon it afterwards.")
         with self._files.update(NodeProgress, self._host) as progress:
             if service == OUT:
                 progress.since, progress.until = progress.since or passed.since or time.time(), None
@@ -149,47 +173,47 @@ class Engine:
                 progress.since, progress.until = progress.since or passed.since, time.time()
         return passed
 
-    def _wait_for_jobs(self) -> list[str]:
-        """Returns the pods for which the node is skipped."""
+    def _wait_for_jobs(self) -> Obstacle | None:
         context, node, rules = self._context, self._entry.node, self._context.settings.node_maintenance
         if node is None or not rules.wait_timeout or self._progress.route.is_undo:
-            return []
-        until_deadline = math.inf if context.options.deadline is None else context.options.deadline - time.time()
-        seconds, pods, told = max(0, min(rules.wait_timeout, until_deadline)), [], None
-        for waited in polls(seconds):
+            return None
+        told, is_too_late = None, False
+        for waited in polls(rules.wait_timeout):
             if not (pods := context.looking.unfinished_pods(node, rules.drain_rules)):
                 break
             if told is None:
                 self._set_state(states.WAITING_FOR_JOBS)
             if pods != told:
-                context.say(f"Waiting ({waited:.0f} of {seconds:.0f} s) for pod {abridge(pods)} to finish")
+                context.say(f"Waiting ({waited:.0f} of {rules.wait_timeout} s) for pod {abridge(pods)} to finish")
                 told = pods
+            if is_too_late := states.is_too_late(self._files.read(Queue), time.time(), context.options.deadline):
+                break
             self._pass("cordon", is_repeated=True)
         if told is None:
-            return []
+            return None
         with self._files.update(NodeProgress, self._host) as progress:
             progress.seconds_waiting = waited
-        may_skip = self._operation.checkpoint(context, node, "drain").drain
-        if may_skip is None or not may_skip.may_skip:
-            self._set_state(states.RUNNING)
-            return []
-        # The window's end is no reason to evict.
-        if pods and (not rules.evict_jobs or seconds < rules.wait_timeout):
-            return pods
-        return [] if self._may_drain() else told
+        # The deadline is no reason to evict.
+        stays = pods if is_too_late or not rules.evict_jobs else []
+        if self._may_skip:
+            return stays or self._wait_for_canary()
+        if stays:
+            raise Refusal(replace(skip_finding(stays), severity="error"))
+        self._set_state(states.RUNNING)
+        return None
 
-    def _may_drain(self) -> bool:
+    def _wait_for_canary(self) -> str | None:
         """Other nodes have passed this one, so one of them may be the canary now, or may have failed."""
         for __ in polls(math.inf):
             with self._files.update(Queue) as queue:
                 entry = queue.entry(self._host)
-                if queue.failures > queue.max_failures:
-                    return False
+                if reason := reason_to_stop(queue, entry, time.time(), self._context.options.deadline):
+                    return reason
                 if self._progress.in_batch or may_go_on(queue, entry):
                     entry.state = states.RUNNING
                     break
             self._pass("cordon", is_repeated=True)
-        return True
+        return None
 
     def _set_state(self, state: str) -> None:
         with self._files.update(Queue) as queue:

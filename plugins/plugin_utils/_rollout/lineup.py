@@ -5,10 +5,12 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from ...module_utils._cluster import marks
 from ...module_utils._cluster.drain_check import DrainCheck, Needs
 from ...module_utils._cluster.losses import skip_finding
 from ...module_utils._cluster.matching import NodesById, mig_loss, operator_partitions
 from ...module_utils._cluster.nodes import KubeNode
+from ...module_utils._common.codes.migration import MIGRATION_UNFINISHED
 from ...module_utils._common.findings import Finding, Refusal
 from .._clients.cluster import ClusterClient
 from .._node_plan.downtime import Downtime
@@ -81,6 +83,11 @@ def _read(
 
 def _match(by_id: NodesById, downtime: Downtime) -> KubeNode:
     node = by_id.match(downtime.boot_id, downtime.machine_id)
+    if downtime.request == "in_service" and marks.is_out_of_service(node.annotations):
+        raise MIGRATION_UNFINISHED.refusal(
+            f"A migration, rollback or upgrade has taken Node {node.name} out of service.",
+            "Run that playbook again, or gpufleet.nvidia.rollback.",
+        )
     if downtime.mig_at_risk and not operator_partitions(node):
         raise Refusal(mig_loss(downtime.mig_at_risk))
     return node

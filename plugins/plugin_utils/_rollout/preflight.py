@@ -2,15 +2,12 @@
 
 from __future__ import annotations
 
-import os
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from ...module_utils._cluster import losses, marks
 from ...module_utils._cluster.drain_check import DrainCheck
 from ...module_utils._cluster.nodes import KubeNode
-from ...module_utils._common.codes.cluster import HOOK_UNFIT
-from ...module_utils._common.codes.node import SETTING_INVALID
 from ...module_utils._common.findings import Refusal
 from .._handoff.labels import is_gpu_node
 from .._reports.tables import abridge
@@ -18,9 +15,6 @@ from .context import Context
 from .queue import Entry, Queue, in_order, limit_of
 
 NO_DRAIN = DrainCheck([], [], [])
-# The first two end the whole run under host_pinned, and the others would skip the uncordon.
-_UNFIT_ACTIONS = ("pause", "add_host")
-_UNFIT_METAS = ("end_play", "end_host", "end_batch")
 
 
 @dataclass
@@ -34,6 +28,9 @@ class Lineup:
     refuges: list[list[str]] = field(default_factory=list)
 
     def add(self, host: str, node: KubeNode | None, drain_check: DrainCheck, limit: str, *, resumed: bool) -> None:
+        is_in_service = node is not None and not (node.cordoned or marks.is_out_of_service(node.annotations))
+        # Draining a node that somebody has put back in service is a new disruption.
+        resumed = resumed and not (is_in_service and drain_check is not NO_DRAIN)
         load = 2 if drain_check.waits_for else int(drain_check.is_busy)
         # A cordoned Node uses up the limit, so an unfinished one that is in service could not pass it.
         load = int(node is not None and not node.cordoned) if resumed else load
@@ -85,42 +82,3 @@ def warn_of_forks(context: Context, queue: Queue) -> None:
     forks = int(context.task.vars.get("ansible_forks") or queue.limit)
     if forks < min(queue.limit, len(queue.entries)):
         context.task.say(f"Only {forks} nodes go at once, not {queue.limit}. For more, add --forks {queue.limit}.")
-
-
-def check_hooks(context: Context) -> None:
-    options = context.options
-    for name, path in (("before_drain", options.before_drain), ("before_uncordon", options.before_uncordon)):
-        if path and not os.path.isfile(path):
-            # The value may be a command with a token in it.
-            raise SETTING_INVALID.refusal(
-                f"node_migration_{name} names no file.",
-                f"Give the path of a task file. A relative one starts at {os.getcwd()}.",
-            )
-        if path and (unfit := sorted(set(_unfit_keywords(context, path, [])))):
-            raise HOOK_UNFIT.refusal(
-                f"node_migration_{name} uses {' and '.join(unfit)}, but each node runs its hooks at its own pace.",
-                "Use wait_for with a timeout instead of pause, and move the others to a play of their own.",
-            )
-
-
-def _unfit_keywords(context: Context, path: str, seen: list[str]) -> Iterator[str]:
-    tasks = list(context.task.load_tasks(path))
-    while tasks:
-        if not isinstance(task := tasks.pop(), Mapping):
-            continue
-        for key, value in task.items():
-            action = str(key).removeprefix("ansible.builtin.").removeprefix("ansible.legacy.")
-            if action in ("block", "rescue", "always"):
-                tasks += value or []
-            elif action in _UNFIT_ACTIONS or (action == "run_once" and value):
-                yield action
-            elif action == "meta" and value in _UNFIT_METAS:
-                yield f"meta: {value}"
-            elif action in ("import_tasks", "include_tasks"):
-                name = str(value.get("file") if isinstance(value, Mapping) else value)
-                nested = os.path.normpath(os.path.join(os.path.dirname(path), name))
-                yield from (
-                    _unfit_keywords(context, nested, [*seen, path])
-                    if os.path.isfile(nested) and nested not in seen
-                    else ()
-                )

@@ -3,9 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from typing import Union
 
 from ...module_utils._common.findings import Finding
 from .operation import Route
+
+# Why a node is not drained: the run has stopped, a neighbour works on it, or these pods must finish.
+Obstacle = Union[str, Finding, list[str]]
 
 
 @dataclass
@@ -35,6 +39,18 @@ class NodeProgress:
     since: float | None = None
     until: float | None = None
 
+    def call_off(self, obstacle: Obstacle | None) -> None:
+        if isinstance(obstacle, Finding):
+            self.skipped = obstacle
+        elif isinstance(obstacle, list):
+            self.skipped_for = obstacle or self.skipped_for
+        elif obstacle:
+            self.not_started = obstacle
+
+    @property
+    def is_called_off(self) -> bool:
+        return bool(self.skipped_for or self.skipped or self.not_started)
+
     @property
     def must_undo(self) -> bool:
-        return self.started is not None and bool(self.route.steps) and bool(self.failures or self.skipped_for)
+        return self.started is not None and bool(self.route.steps) and (bool(self.failures) or self.is_called_off)

@@ -72,7 +72,11 @@ def reason_to_stop(queue: Queue, entry: Entry, now: float, deadline: float | Non
         return EARLIER_FAILURE
     if len(queue.having(LEFT_OUT)) >= queue.limit:
         return "failed nodes fill gpufleet_max_unavailable"
-    return PAST_DEADLINE if deadline is not None and now + queue.longest >= deadline else None
+    return PAST_DEADLINE if is_too_late(queue, now, deadline) else None
+
+
+def is_too_late(queue: Queue, now: float, deadline: float | None) -> bool:
+    return deadline is not None and now + queue.longest >= deadline
 
 
 def admit(queue: Queue, entry: Entry, waited: float) -> str:

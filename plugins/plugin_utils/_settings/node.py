@@ -9,7 +9,8 @@ from typing import Any, TypeVar
 from ...module_utils._cluster.losses import DrainRules
 from ...module_utils._common.codes.node import SETTING_INVALID
 from ...module_utils._common.findings import Finding, Refusal
-from ...module_utils._node.architectures import branch_of
+from ...module_utils._node.architectures import branch_of, full_version_of
+from ...module_utils._packages.installed import is_driver_package
 from ...module_utils._sysext.images import FLAVOUR
 from . import readers as read
 from .advisories import Advisories, read_advisories
@@ -21,7 +22,7 @@ T = TypeVar("T")
 
 
 def setting(reader: read.Reader, default: T) -> T:
-    return field(default=default, metadata={"reader": reader})
+    return field(default=default, metadata={"reader": reader})  # pylint: disable=invalid-field-call
 
 
 @dataclass(frozen=True)
@@ -133,9 +134,16 @@ def read_settings(variables: Mapping[str, Any]) -> Settings:
     driver = settings.host_driver
     if driver.version is None:
         return settings
-    if driver.branch not in (None, branch := branch_of(driver.version)):
+    branch, requests = branch_of(driver.version), (each.partition("=") for each in driver.packages)
+    conflicts = [f"host_driver_branch is {driver.branch}"] if driver.branch not in (None, branch) else []
+    conflicts += [
+        f"host_driver_packages has {name}={version}"
+        for name, __, version in requests
+        if is_driver_package(name) and full_version_of(version) not in (None, driver.version)
+    ]
+    if conflicts:
         raise SETTING_INVALID.refusal(
-            f"host_driver_version is {driver.version}, but host_driver_branch is {driver.branch}.", "Unset one of them."
+            f"host_driver_version is {driver.version}, but {conflicts[0]}.", "Change or unset one of them."
         )
     return replace(settings, host_driver=replace(driver, branch=branch))
 

@@ -31,7 +31,8 @@ def unevaluated(name: str, error: Exception) -> Finding:
         f"{name} uses the undefined variable {undefined[1]}."
         if undefined
         else f"{name} holds a template that Ansible cannot evaluate. {_NOT_SHOWN}",
-        f"Correct it, or tag text that is no template with !unsafe. `ansible HOST -m debug -a var={name}` says more.",
+        "Correct it, or tag text that is no template with !unsafe. `ansible -i INVENTORY HOST -m debug -a "
+        f"var={name}` says more.",
     )
 
 

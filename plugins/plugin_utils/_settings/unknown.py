@@ -14,31 +14,32 @@ KNOWN = frozenset(("gpufleet_hosts", *migration.ALL_VARIABLES, *audit.OWN_VARIAB
 _PREFIXES = tuple(f"{prefix}_" for prefix in (*node.GROUPS, handoff.PREFIX, migration.PREFIX, audit.PREFIX))
 # What the collection sets itself: a fact, the hooks' variables, and the results that an AWX workflow hands on.
 _OUTPUTS = re.compile(
-    r"operator_handoff_images|node_migration_(node|direction)|gpufleet_[a-z_]+_\d+(_json)?"
-    r"|gpufleet_(site|reboot|handoff|verify|migrate|rollback|upgrade|audit|audit_merge)"
+    r"operator_handoff_images|node_migration_(node|direction)"
+    r"|gpufleet_(site|reboot|handoff|verify|migrate|rollback|upgrade|audit|audit_merge)_\d+(_json)?"
 )
 
 
 def unknown_variables(names: Iterable[str], *, is_audit: bool) -> list[Finding]:
     findings = []
     for name in sorted(each for each in map(str, names) if each.startswith(_PREFIXES) and each not in KNOWN):
+        nearest = _nearest(name[:100])
         # Roles for auditd have this prefix too, so other playbooks speak up only for a near miss.
-        cutoff = 0.8 if name.startswith(f"{audit.PREFIX}_") and not is_audit else 0
-        if not _OUTPUTS.fullmatch(name) and (nearest := _nearest(name[:100], cutoff)):
+        is_strangers = name.startswith(f"{audit.PREFIX}_") and not (is_audit or nearest)
+        if not (_OUTPUTS.fullmatch(name) or is_strangers):
             message = f"{name[:100]} is no variable of gpufleet.nvidia, and has no effect."
-            findings.append(VARIABLE_UNKNOWN.finding(message, f"Did you mean {nearest}?"))
+            remedy = f"Did you mean {nearest}?" if nearest else "The collection's docs/roles.md lists its variables."
+            findings.append(VARIABLE_UNKNOWN.finding(message, remedy))
     return findings
 
 
-def _nearest(name: str, cutoff: float) -> str | None:
-    """The right word under another role's prefix is a likelier mistake than a distant spelling."""
-    word = _without_prefix(name)
-    close = get_close_matches(name, KNOWN, n=1, cutoff=0.9)
-    same_word = [each for each in KNOWN if _without_prefix(each) == word]
-    return next(
-        iter(close or get_close_matches(name, same_word if same_word and not cutoff else KNOWN, 1, cutoff)), None
-    )
-
-
-def _without_prefix(name: str) -> str:
-    return name.removeprefix(next(prefix for prefix in _PREFIXES if name.startswith(prefix)))
+def _nearest(name: str) -> str | None:
+    """None rather than a guess, which could name a variable that does harm."""
+    prefix = next(each for each in _PREFIXES if name.startswith(each))
+    word = name.removeprefix(prefix)
+    own = sorted(each.removeprefix(prefix) for each in KNOWN if each.startswith(prefix))
+    longer = [each for each in own if f"_{word}_" in f"_{each}_"]
+    # The right word under another role's prefix. Alone, one such as `state` means something else in each.
+    moved = [f"{other}{word}" for other in _PREFIXES if "_" in word and f"{other}{word}" in KNOWN]
+    if close := get_close_matches(word, own, n=1, cutoff=0.8) or get_close_matches(word, longer, n=1, cutoff=0):
+        return prefix + close[0]
+    return next(iter(moved), None) or next((prefix + each for each in get_close_matches(word, own, n=1)), None)

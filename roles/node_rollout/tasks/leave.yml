@@ -10,7 +10,7 @@
 - name: Run the tasks before the drain
   ansible.builtin.include_tasks: hook.yml
   vars: {__node_rollout_hook: before_drain}
-  when: "'before_drain' in __node_rollout_route.steps and not __node_rollout_cordon.skipped_for | default([])"
+  when: "'before_drain' in __node_rollout_route.steps and not __node_rollout_cordon.called_off | default(false)"
 
 - name: Drain
   gpufleet.nvidia.private_step:

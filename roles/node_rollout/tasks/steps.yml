@@ -23,4 +23,4 @@
   ansible.builtin.include_tasks: return.yml
   when: >-
     'settle' in __node_rollout_route.steps
-    and not ('drain' in __node_rollout_route.steps and __node_rollout_progress.skipped_for | default([]))
+    and not ('drain' in __node_rollout_route.steps and __node_rollout_progress.called_off | default(false))

@@ -22,7 +22,9 @@ def play(directory, tasks, *arguments, prefix=()):
         "ANSIBLE_PYTHON_INTERPRETER": os.environ.get("ANSIBLE_PYTHON_INTERPRETER", sys.executable),
     }
     command = [*prefix, sys.executable, "-m", "ansible", "playbook", "-i", "node,", "-c", "local", *arguments, playbook]
-    result = subprocess.run(command, env=environment, stdin=subprocess.DEVNULL, capture_output=True, text=True)
+    result = subprocess.run(
+        command, env=environment, stdin=subprocess.DEVNULL, capture_output=True, text=True, check=False
+    )
     output = result.stdout + result.stderr
     assert result.returncode == 0, output
     assert "DEPRECATION" not in output, output

@@ -5,7 +5,7 @@ import shutil
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._runtimes.cri import query_cri
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._clients.shell.probed_host import ProbedHost
 
-from tests.integration.containerd.test_daemon import config, daemon  # noqa: F401
+from tests.integration.containerd.test_daemon import config, daemon  # noqa: F401  # pylint: disable=unused-import
 from tests.lab import prerequisites
 from tests.support.shell import Bash
 

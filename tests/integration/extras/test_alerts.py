@@ -154,7 +154,9 @@ def evaluate(promtool, tmp_path):
         test = {"interval": "1m", "input_series": inputs, "alert_rule_test": checks}
         (tmp_path / "rules.yml").write_text(yaml.safe_dump(SPEC))
         (tmp_path / "test.yml").write_text(yaml.safe_dump({"rule_files": ["rules.yml"], "tests": [test]}))
-        result = subprocess.run([promtool, "test", "rules", "test.yml"], cwd=tmp_path, capture_output=True, text=True)
+        result = subprocess.run(
+            [promtool, "test", "rules", "test.yml"], cwd=tmp_path, capture_output=True, text=True, check=False
+        )
         assert result.returncode == 0, result.stdout + result.stderr
 
     return run

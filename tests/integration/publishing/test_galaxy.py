@@ -46,7 +46,9 @@ def test_the_importer_accepts_the_tarball_and_finds_every_roles_readme(importer,
         "GALAXY_IMPORTER_CONFIG": str(tmp_path / "importer.cfg"),
     }
     command = [sys.executable, "-m", "galaxy_importer.main", tarball, f"--output-path={tmp_path}"]
-    done = subprocess.run(command, cwd=tmp_path, env=env, stdin=subprocess.DEVNULL, capture_output=True, text=True)
+    done = subprocess.run(
+        command, cwd=tmp_path, env=env, stdin=subprocess.DEVNULL, capture_output=True, text=True, check=False
+    )
     said = done.stdout + done.stderr
     assert (done.returncode, "ERROR" in said, "WARNING" in said) == (0, False, False), said
     contents = json.loads((tmp_path / "importer_result.json").read_text())["docs_blob"]["contents"]

@@ -69,7 +69,13 @@ def play(request, tmp_path):
         name = f"gpufleet.nvidia.{playbook}" if isinstance(playbook, str) else "plays.json"
         command = [sys.executable, "-m", "tests.integration.text.launch", "-ihosts.json", "-e@variables.json"]
         done = subprocess.run(
-            [*command, name, *options], cwd=tmp_path, env=environment, input="", capture_output=True, text=True
+            [*command, name, *options],
+            cwd=tmp_path,
+            env=environment,
+            input="",
+            capture_output=True,
+            text=True,
+            check=False,
         )
         output = done.stdout + done.stderr
         print(output)

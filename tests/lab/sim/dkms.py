@@ -52,7 +52,8 @@ def main(arguments: list[str]) -> int:
             source.print_status(options.kernelver)
         return 0
     if options.action == "autoinstall":
-        return 11 if any([source.install(release) for source in known]) else 0  # noqa: C419 - try every one
+        statuses = [source.install(release) for source in known]
+        return 11 if any(statuses) else 0
     source = Source(name, version)
     if not source.config.exists():
         return _fail(2, f"Could not find module source directory.\nDirectory: {source.config.parent} does not exist.")
@@ -105,7 +106,7 @@ class Source:
         (self.home / release / _PROCESSOR).mkdir(parents=True, exist_ok=True)
         self._active(release).unlink(missing_ok=True)
         self._active(release).symlink_to(f"{self.version}/{release}/{_PROCESSOR}")
-        return subprocess.run(["/usr/sbin/depmod", release]).returncode
+        return subprocess.run(["/usr/sbin/depmod", release], check=False).returncode
 
     def remove(self, releases: list[str]) -> None:
         for release in set(releases) & set(self.releases()):
@@ -114,7 +115,7 @@ class Source:
                 for path in (*self._files(release).values(), self._active(release)):
                     path.unlink(missing_ok=True)
             shutil.rmtree(self.home / release)
-            subprocess.run(["/usr/sbin/depmod", release])
+            subprocess.run(["/usr/sbin/depmod", release], check=False)
         if self.home.exists() and not self.releases():
             shutil.rmtree(self.home)
             if not any(self.home.parent.iterdir()):

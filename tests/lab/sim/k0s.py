@@ -88,7 +88,7 @@ def _serve(data: Path, children: list[_Supervised], *, is_new: bool) -> None:
             sys.exit("Error: failed to ping containerd")
         time.sleep(0.05)
     (_RUN / "lab-images.toml").write_text(as_toml({"version": 2, "plugins": {_V2: {"sandbox_image": _PAUSE}}}))
-    subprocess.run([_LAB / "load-images", _SOCKET, _RUN / "lab-images.toml"], stdout=subprocess.DEVNULL)
+    subprocess.run([_LAB / "load-images", _SOCKET, _RUN / "lab-images.toml"], stdout=subprocess.DEVNULL, check=False)
     config = shutil.copy(_KUBERNETES / "config.yaml", _RUN / "kubelet")
     flags = [f"--root-dir={data}/kubelet", f"--config={config}", *(_KUBERNETES / "flags").read_text().split()]
     children.append(_Supervised([f"{programs}/kubelet", *flags], programs))

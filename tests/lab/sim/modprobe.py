@@ -70,7 +70,7 @@ def lsmod(_arguments: list[str]) -> int:
 
 
 def _kmod(*arguments: str) -> subprocess.CompletedProcess[str]:
-    return subprocess.run(["modprobe", *arguments], executable=KMOD, stdout=subprocess.PIPE, text=True)
+    return subprocess.run(["modprobe", *arguments], executable=KMOD, stdout=subprocess.PIPE, text=True, check=False)
 
 
 def _load(name: str, parameters: list[str], options: dict[str, str]) -> int:
@@ -89,7 +89,9 @@ def _load(name: str, parameters: list[str], options: dict[str, str]) -> int:
         elif action == "install":
             # kmod prints the module's options after the command, where the command's placeholder is.
             command = rest.replace("$CMDLINE_OPTS", "")
-            if status := subprocess.run(command, shell=True, env={"PATH": "/usr/sbin:/usr/bin"}).returncode:
+            if status := subprocess.run(
+                command, shell=True, env={"PATH": "/usr/sbin:/usr/bin"}, check=False
+            ).returncode:
                 return _fail(
                     f"modprobe: ERROR: Error running install command '{command}' for module {name}: retcode {status}"
                 )
@@ -103,7 +105,7 @@ def _insert(path: str, parameters: list[str]) -> None:
         nvidia_arrived = "nvidia" in running.modules and not had_nvidia
     if nvidia_arrived and UBUNTU_UDEV_RULES.exists():
         main(["-a", "nvidia-modeset", "nvidia-drm", "nvidia-uvm"])
-        subprocess.run(["/usr/bin/systemctl", "--no-block", "restart", "lab-nvidia-device.target"])
+        subprocess.run(["/usr/bin/systemctl", "--no-block", "restart", "lab-nvidia-device.target"], check=False)
 
 
 def _unload(name: str, options: dict[str, str]) -> int:
@@ -111,7 +113,7 @@ def _unload(name: str, options: dict[str, str]) -> int:
     if "-i" not in options:
         for line in _kmod("--showconfig").stdout.splitlines():
             if line.startswith(f"remove {name} "):
-                return subprocess.run(line.split(maxsplit=2)[2], shell=True).returncode
+                return subprocess.run(line.split(maxsplit=2)[2], shell=True, check=False).returncode
     with kernel.running() as running:
         if name not in running.modules:
             return _kmod("--show-depends", *(["-q"] if "-q" in options else []), name).returncode

@@ -75,7 +75,7 @@ def _serve(product: str, arguments: list[str], children: list[subprocess.Popen[b
         if containerd.poll() is not None:
             raise FatalError(f"containerd exited: exit status {containerd.returncode}")
         time.sleep(0.05)
-    subprocess.run([_LAB / "load-images", SOCKET, config], stdout=subprocess.DEVNULL)
+    subprocess.run([_LAB / "load-images", SOCKET, config], stdout=subprocess.DEVNULL, check=False)
     flags = [f"--config={_KUBERNETES}/config.yaml", *(_KUBERNETES / "flags").read_text().split()]
     endpoint = [f"--container-runtime-endpoint=unix://{SOCKET}"] if product == "rke2" else []
     children.append(subprocess.Popen([kubelet, *flags, *endpoint], env=environment))

@@ -36,5 +36,7 @@ def is_accepted(module: bytes) -> bool:
     with tempfile.NamedTemporaryFile(dir="/run") as content:
         Path(content.name).write_bytes(module[:start])
         options = ("-verify", "-binary", "-noverify", "-inform", "DER", "-content", content.name, "-certfile", ENROLLED)
-        verified = subprocess.run(["openssl", "cms", *options], input=module[start:end], capture_output=True)
+        verified = subprocess.run(
+            ["openssl", "cms", *options], input=module[start:end], capture_output=True, check=False
+        )
     return verified.returncode == 0

@@ -88,7 +88,7 @@ def hook_command(path: str) -> dict[str, Any]:
 
 
 def load_modules() -> None:
-    subprocess.run(["/usr/sbin/modprobe", "-qa", "nvidia", "nvidia-uvm"], capture_output=True)
+    subprocess.run(["/usr/sbin/modprobe", "-qa", "nvidia", "nvidia-uvm"], capture_output=True, check=False)
 
 
 def read_specs() -> Edits:

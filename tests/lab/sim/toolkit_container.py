@@ -94,7 +94,7 @@ def _restart_containerd() -> None:
     signals.send(pid, signal.SIGHUP, lambda process: (process / "comm").read_text().startswith("containerd"))
     if has_own_unit:
         # This only spares the wait for the unit's RestartSec.
-        subprocess.run(["systemctl", "restart", "containerd"])
+        subprocess.run(["systemctl", "restart", "containerd"], check=False)
 
 
 def _write(path: Path, document: dict[str, Any]) -> None:
@@ -103,9 +103,11 @@ def _write(path: Path, document: dict[str, Any]) -> None:
 
 
 def as_toml(table: dict[str, Any], prefix: str = "") -> str:
-    text = "".join(f"{_key(key)} = {json.dumps(value)}\n" for key, value in table.items() if type(value) is not dict)
+    text = "".join(
+        f"{_key(key)} = {json.dumps(value)}\n" for key, value in table.items() if not isinstance(value, dict)
+    )
     for key, value in table.items():
-        if type(value) is dict:
+        if isinstance(value, dict):
             text += f"\n[{prefix}{_key(key)}]\n{as_toml(value, f'{prefix}{_key(key)}.')}"
     return text
 

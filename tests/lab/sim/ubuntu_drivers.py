@@ -73,7 +73,9 @@ def _install(cache: Any, offers: dict[str, str], pin: str, gpgpu: bool) -> int:
     if driver := next((name for name in offers if name.endswith(pin)), None):
         wanted = [driver.replace("driver", "headless-no-dkms") if gpgpu else driver, offers[driver]]
     if missing := [name for name in wanted if not cache[name].is_installed]:
-        subprocess.run(["apt-get", "install", "--yes", *(["--no-install-recommends"] if gpgpu else []), *missing])
+        subprocess.run(
+            ["apt-get", "install", "--yes", *(["--no-install-recommends"] if gpgpu else []), *missing], check=False
+        )
     elif gpgpu and not wanted:
         print("No drivers found for installation.")
     else:

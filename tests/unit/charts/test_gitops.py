@@ -20,7 +20,7 @@ TREES = st.recursive(
 
 
 class Tagged(str):
-    def __str__(self):
+    def __str__(self):  # pylint: disable=invalid-str-returned
         return self
 
 

@@ -200,7 +200,7 @@ def test_only_a_budget_that_nothing_would_lift_is_refused(server, budgets, owner
     assert look(server, Needs(is_rechecked=True)).blockers == []
 
 
-def replica(number, wants=GPU, tolerations=EVERYTHING):
+def replica(number, wants=GPU, tolerations=tuple(EVERYTHING)):
     return pod(f"infer-5d9-{number}", "a", "ml", {"pod-template-hash": "5d9"}, {wants: "1"}, tolerations=tolerations)
 
 

@@ -13,8 +13,8 @@ HEALTHY = dict.fromkeys("abc", "")
 ROLE = "node-role.kubernetes.io/"
 
 
-def answer(name, slots=(), out=(), etcd=HEALTHY):
-    return obstacles(dict(slots), out, SlotRequest("mine", [name], 60, max_unavailable=10), 100, etcd)
+def answer(name, slots=(), out=(), etcd=None):
+    return obstacles(dict(slots), out, SlotRequest("mine", [name], 60, max_unavailable=10), 100, etcd or HEALTHY)
 
 
 @pytest.mark.parametrize("job", ["mine", "other"])

@@ -60,7 +60,7 @@ def test_concealed_toml_has_no_secret_and_is_still_toml(text):
     [
         'password = "s3cret',
         "password = s3cret",
-        "password = “s3cret”",
+        "password = \u201cs3cret\u201d",
         'password: "s3cret"',
         '[registry.headers]\rX-Key = "s3cret"\r',
         '[registry.configs."r.example".auth]\npasword "s3cret"',

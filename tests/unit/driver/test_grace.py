@@ -87,7 +87,7 @@ def test_memory_comes_online_as_movable_before_the_first_load_and_at_each_boot(u
 def test_systemd_accepts_the_unit(tmp_path):
     unit = tmp_path / paths.MOVABLE_MEMORY_UNIT.rpartition("/")[2]
     unit.write_text(ONLINING_FILES[paths.MOVABLE_MEMORY_UNIT])
-    verified = subprocess.run(["systemd-analyze", "verify", unit], capture_output=True, text=True)
+    verified = subprocess.run(["systemd-analyze", "verify", unit], capture_output=True, text=True, check=False)
     assert (verified.returncode, unit.name in verified.stderr) == (0, False)
 
 

@@ -86,7 +86,7 @@ def test_reading_keeps_every_byte(tmp_path):
         (lambda path: path.write_text("a = 1", encoding="utf-16"), "line 1: a NUL byte"),
         (Path.mkdir, "not a regular file"),
         (os.mkfifo, "not a regular file"),
-        (lambda path: path.symlink_to(path), "symbolic links"),
+        (lambda path: path.symlink_to(path.name), "symbolic links"),
     ],
 )
 def test_what_is_no_config_is_refused(tmp_path, make, expected):

@@ -23,7 +23,9 @@ def run(tmp_path, request):
         script = 'mount -t tmpfs -o size=256k tmpfs "$TMPDIR" && exec "$@"'
         command = ["unshare", "--mount", "sh", "-c", script, "sh", sys.executable, "-c", PRELUDE + code]
         env = {"TMPDIR": f"{tmp_path}/small", "PATH": f"{tmp_path}:{os.environ['PATH']}"}
-        done = subprocess.run(command, env=env, cwd=request.config.rootpath, capture_output=True, text=True)
+        done = subprocess.run(
+            command, env=env, cwd=request.config.rootpath, capture_output=True, text=True, check=False
+        )
         return (done.stdout + done.stderr).splitlines()[-1]
 
     return in_small_directory

@@ -14,7 +14,6 @@ from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.operations
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._packages.apt import backend
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._packages.apt.change import AptChange
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._packages.transaction import PackageFiles, Transaction
-from ansible_collections.gpufleet.nvidia.plugins.modules.private_packages import OPERATIONS
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._clients.node import download_packages
 
 from tests.lab.layout import ARCHITECTURE
@@ -23,9 +22,9 @@ from tests.support.real_apt import needs_apt
 INSTALL = {"packages": ["nvidia-smi=2", "gcc-12", "libcuda1"], "sources": {}, "undo": ["libcuda1"], "download_kib": 1}
 
 
-def ask(host, operation, arguments, *, check_mode=False, operations=OPERATIONS):
+def ask(host, operation, arguments, *, check_mode=False, operations=None):
     module = SimpleNamespace(params={"operation": operation, "arguments": arguments}, check_mode=check_mode)
-    return perform(module, host, operations)
+    return perform(module, host, operations or OPERATIONS)
 
 
 @pytest.fixture

@@ -209,7 +209,7 @@ def test_the_boot_unit_is_skipped_only_while_nvidia_ctk_would_find_no_device(nod
     os.chmod(node.machine.path("/bin/nvidia-smi"), 0o755)
     environment = {"PATH": f"{node.machine.path('/bin')}:{os.defpath}", "LAB_ROOT": node.machine.path("")}
     condition = shlex.split(re.search(r"(?m)^ExecCondition=(.*)", CDI_UNIT)[1])
-    assert subprocess.run(condition, env=environment).returncode == rc
+    assert subprocess.run(condition, env=environment, check=False).returncode == rc
 
 
 def test_cudas_device_file_is_made_without_the_display_module(node):

@@ -31,6 +31,7 @@ def test_a_release_that_no_source_has_is_refused_and_not_replaced_by_another(two
     ("variables", "cause"),
     [
         ({"host_driver_version": "580.95.05", "host_driver_branch": 570}, "but host_driver_branch is 570"),
+        ({"host_driver_version": "580.95.05", "host_driver_packages": "libcuda1=580.82.07-1"}, "has libcuda1=580.82"),
         ({"host_driver_version": 550.120}, "in quotes"),
         ({"host_driver_version": "580"}, "a full driver version"),
         ({"host_driver_branch": "580.95.05"}, "goes in host_driver_version"),

@@ -7,16 +7,21 @@ import pytest
 import yaml
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.findings import Refusal
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._rollout.context import Context
-from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._rollout.preflight import check_hooks
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._rollout.hooks import check_hooks, delegates
 
 
-def check(path, hook="before_drain"):
+def context_of(path, hook):
     task = SimpleNamespace(
         vars={"inventory_hostname": "a"},
         variables=lambda __: {f"node_migration_{hook}": str(path)},
         load_tasks=lambda file: yaml.safe_load(Path(file).read_text()) or [],
+        rendered=lambda text: None if "item" in text else text,
     )
-    check_hooks(Context(task, None))
+    return Context(task, None)
+
+
+def check(path, hook="before_drain"):
+    check_hooks(context_of(path, hook))
 
 
 @pytest.fixture
@@ -82,3 +87,16 @@ def test_a_hook_that_names_no_file_is_refused_without_showing_it():
     with pytest.raises(Refusal, match="node_migration_before_drain names no file") as refusal:
         check("notify --token s3cret")
     assert "s3cret" not in str(refusal.value)
+
+
+def test_only_the_delegates_that_a_hook_certainly_needs_are_checked(tasks):
+    tasks("- {command: a, delegate_to: slurm}", "nested.yml")
+    path = tasks("""
+- {command: a, delegate_to: localhost}
+- {command: a, delegate_to: "{{ item }}", loop: [x]}
+- {command: a, delegate_to: spare, ignore_unreachable: true}
+- {block: [{command: a, delegate_to: sometimes}], when: wanted}
+- {block: [{ansible.builtin.include_tasks: nested.yml}], rescue: [{command: a, delegate_to: pager}]}
+- {command: a, delegate_to: balancer}
+""")
+    assert delegates(context_of(path, "before_drain"), str(path)) == ["balancer", "slurm"]

@@ -16,7 +16,7 @@ from tests.support.drivers import Sources, blocker, candidate
 from tests.support.machine import H100
 from tests.support.planning import DRIVER, TOOLKIT, codes, plan, refusal, steps
 
-from .test_driver_install import GENERIC, ubuntu  # noqa: F401
+from .test_driver_install import GENERIC, ubuntu  # noqa: F401  # pylint: disable=unused-import
 
 KERNEL = "linux-image-generic-hwe-24.04"
 NO_RUNTIME = {"container_toolkit_runtime": "none"}

@@ -18,6 +18,9 @@ def advice(*names, is_audit=False):
         ("host_driver_flavor", "host_driver_flavour"),
         ("host_driver_allow_reboot", "gpufleet_allow_reboot"),
         ("gpufleet_drain_timeout", "node_maintenance_drain_timeout"),
+        ("gpufleet_reboot", "gpufleet_allow_reboot"),
+        ("operator_handoff_mig", "operator_handoff_mig_layout"),
+        ("operator_handoff_replicas", "operator_handoff_sharing_replicas"),
         ("audit_reports_dir", "audit_report_dir"),
     ],
 )
@@ -27,7 +30,11 @@ def test_the_nearest_name_is_suggested(typed, meant):
 
 def test_our_own_names_our_results_and_other_peoples_names_pass():
     ours = ["operator_handoff_images", "node_migration_node", "gpufleet_audit_17_json", "gpufleet_audit_merge_3"]
-    assert advice(*KNOWN, *ours, "gpufleet_site", "ansible_host", "node_exporter_port", 7, is_audit=True) == []
+    assert advice(*KNOWN, *ours, "ansible_host", "node_exporter_port", 7, is_audit=True) == []
+
+
+def test_no_other_roles_state_is_suggested():
+    assert ["state" in each for each in advice("container_toolkit_state")] == [False]
 
 
 def test_a_name_of_auditds_is_mentioned_only_by_the_audit():

@@ -101,7 +101,10 @@ def test_nvidia_ctk_sets_a_list_and_keeps_the_other_settings(tmp_path, monkeypat
 @pytest.mark.parametrize(("version", "rc"), [("1.17.8", 3), ("1.19.1", 0)])
 def test_the_hook_before_1_18_fails_on_a_later_releases_command(version, rc):
     hook = ["sh", "-c", template("packages/nvidia-cdi-hook", version=version), "nvidia-cdi-hook"]
-    assert [subprocess.run([*hook, each]).returncode for each in ("update-ldcache", "update-application-profile")] == [
+    assert [
+        subprocess.run([*hook, each], check=False).returncode
+        for each in ("update-ldcache", "update-application-profile")
+    ] == [
         0,
         rc,
     ]

@@ -24,7 +24,9 @@ ODD_NAMES = [
 
 def test_the_scripts_pass_shellcheck():
     scripts = sorted((ROOT / "plugins").rglob("*.sh"))
-    checked = subprocess.run([Path(sys.executable).with_name("shellcheck"), *scripts], capture_output=True, text=True)
+    checked = subprocess.run(
+        [Path(sys.executable).with_name("shellcheck"), *scripts], capture_output=True, text=True, check=False
+    )
     assert scripts
     assert (checked.returncode, checked.stdout) == (0, "")
 

@@ -53,7 +53,8 @@ def apply(shell: Shell, change: Change) -> None:
             is_back = _await_runtime(shell, replace(change.restart, old_pid=0)).ready
             outcome = f"The change is taken back, and the CRI {'works again' if is_back else 'is still down'}."
         raise codes.RUNTIME_RESTART_FAILED.refusal(
-            f"After {change.restart.timeout} s, {cri.error}. {outcome}", "Read the runtime's journal."
+            f"After {change.restart.timeout} s, {cri.error}. {outcome}",
+            "Read `journalctl -u containerd`, or under k0s `journalctl -u 'k0s*'`.",
         )
 
 

@@ -161,7 +161,8 @@ def _answers(output: bytes) -> Iterator[tuple[Question, list[str]]]:
     words = iter(output.decode(errors="surrogateescape").split("\0")[:-1])
     for count in words:
         question = tuple(islice(words, int(count)))
-        yield question, list(islice(words, int(next(words))))
+        (length,) = islice(words, 1)
+        yield question, list(islice(words, int(length)))
 
 
 def _bytes(word: str) -> bytes:

@@ -97,7 +97,7 @@ def offers(builder: PlanBuilder, naming: Naming, why: str) -> Iterator[Offer]:
     raise codes.DRIVER_PACKAGE_UNAVAILABLE.refusal(
         f"NVIDIA's repository is the source, because {why}, and has no driver for this node: "
         f"{'; '.join(list(dict.fromkeys(filter(None, reasons)))[:5]) or 'apt sees none of its packages'}.",
-        "Check host_driver_branch, host_driver_flavour and host_driver_source, and that "
+        "Check host_driver_version, host_driver_branch, host_driver_flavour and host_driver_source, and that "
         f"{'host_driver_repository_url' if desired.manage_repository else 'a source of the node'} has the repository.",
     )
 
@@ -207,7 +207,7 @@ def _resolved(builder: PlanBuilder, version: str, requests: Sequence[str]) -> li
     if error := preview.simulations[0].error:
         raise codes.DRIVER_PACKAGE_UNAVAILABLE.refusal(
             f"Driver {version} cannot be installed from NVIDIA's repository: {error}",
-            "Fix that, or choose another branch with host_driver_branch.",
+            "Fix that, or choose another driver with host_driver_branch or host_driver_version.",
         )
     exact = {
         change.name: f"{change.name}={change.new_version}"

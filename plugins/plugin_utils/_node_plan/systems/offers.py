@@ -55,6 +55,10 @@ class Fabric:
     sources: Mapping[str, Any] = field(default_factory=dict)
 
 
+def with_headers(node: Node, *dkms_packages: str) -> tuple[ModuleSource, ...]:
+    return per_kernel(node, "linux-headers", *dkms_packages)
+
+
 @dataclass(frozen=True)
 class Packaging:
     releases: tuple[str, ...]
@@ -78,7 +82,7 @@ class Packaging:
     )
 
     # The ways to install these DKMS packages together with the kernel's headers.
-    with_headers: Callable[..., tuple[ModuleSource, ...]] = lambda node, *packages: with_headers(node, *packages)
+    with_headers: Callable[..., tuple[ModuleSource, ...]] = with_headers
     # What the packages of host_driver_packages need on top of the system's sources.
     sources_of_named: Callable[[PlanBuilder], Mapping[str, Any] | None] = lambda _builder: None
     # How a node that was about to get DKMS gets the distribution's signed modules. Empty if it cannot.
@@ -129,10 +133,6 @@ def per_kernel(node: Node, prefix: str, *common: str, signed: bool = False) -> t
     ways = (([running, next_boot, *metas], True), ([running, next_boot], not metas), ([running], False))
     sources = {tuple(dict.fromkeys((*common, *names))): follows for names, follows in reversed(ways)}
     return tuple(ModuleSource(*source, signed) for source in reversed(sources.items()))
-
-
-def with_headers(node: Node, *dkms_packages: str) -> tuple[ModuleSource, ...]:
-    return per_kernel(node, "linux-headers", *dkms_packages)
 
 
 def _kernel_flavour(release: str) -> str:
