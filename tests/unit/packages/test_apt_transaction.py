@@ -14,6 +14,7 @@ from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.operations
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._packages.apt import backend
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._packages.apt.change import AptChange
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._packages.transaction import PackageFiles, Transaction
+from ansible_collections.gpufleet.nvidia.plugins.modules.private_packages import OPERATIONS
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._clients.node import download_packages
 
 from tests.lab.layout import ARCHITECTURE
