@@ -4,29 +4,22 @@ Two things are stood in for, because they need Helm: a migration finds the opera
 `handoff` plans one drained change of a label.
 """
 
-import base64
 import itertools
 import json
 import pickle
-import shlex
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
-import yaml
-from ansible.errors import AnsibleConnectionFailure
 from ansible.plugins.action import ActionBase
 from ansible_collections.gpufleet.nvidia.plugins.action import private_plan, private_report, private_step
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._cluster import lease, marks, requests
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._cluster import lease, marks
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._common import paths
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.findings import Refusal
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.host import Completed
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._swap.holders import Holders
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._swap.preflight import Preflight
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._clients import kubectl_host
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._clients import node as node_client
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._clients import task as task_client
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._clients.run_files import RunFiles
-from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._clients.task import Task
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._clients.untrusted import as_result
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._handoff.node_change import Change
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._handoff.node_plan import NodeWork
@@ -43,6 +36,7 @@ from .clock import EPOCH, Clock
 from .handoff import ADOPTED
 from .interpreter import Call, Interpreter
 from .model_host import CARDS, VERSIONS, ModelHost
+from .rollout_task import WorldTask
 from .stateful_api import StatefulApi
 
 DEPLOY = marks.DEPLOY
@@ -225,7 +219,7 @@ class World:
         monkeypatch.setattr(task_client, "as_result", self._crashed)
         monkeypatch.setattr(ActionBase, "run", lambda *__: {})
         for module in _ACTIONS.values():
-            monkeypatch.setattr(module, "Task", lambda action, *__: _Task(self, action.call))
+            monkeypatch.setattr(module, "Task", lambda action, *__: WorldTask(self, action.call))
         monkeypatch.setattr(RunFiles, "_folder", property(lambda __: local.job.folder, lambda *__: None), raising=False)
         monkeypatch.setattr(kubectl_host, "Host", lambda: self.api)
         for module in (admission, slots):
@@ -445,81 +439,3 @@ def _daemon_pod(daemon_set: dict, node: str) -> dict:
     pod = api_server.pod(f"{metadata['name']}-{node}", node, metadata["namespace"], {"app": metadata["name"]}, **spec)
     pod["metadata"]["ownerReferences"] = [{"kind": "DaemonSet", "name": metadata["name"], "controller": True}]
     return pod
-
-
-class _Task(Task):
-    """Leaves Ansible out. Its way of turning errors into results is the real one."""
-
-    def __init__(self, world: World, call: Call) -> None:
-        self._world, self._call, self._job = world, call, world.clock.local.job
-        self._action, self._result, self._cleanups = _Anything(), {}, []
-        self.vars, self.args, self.runs_once = dict(call.variables), call.args, call.runs_once
-        self.diff = self.check_mode = False
-
-    def _drop_inherited_become(self) -> None:
-        pass
-
-    def local_environment(self):
-        assert self._call.is_delegated, "kubectl would run on the node"
-        return {} if self._world.in_process else None
-
-    def load_tasks(self, path):
-        return yaml.safe_load(Path(path).read_text())
-
-    def execute(self, module, arguments, *, check_mode=False):
-        world, name = self._world, module.rpartition(".")[2]
-        if name == "private_cluster":
-            try:
-                return {
-                    "reply": requests.answer(requests.Session(world.api, None, None, check_mode), arguments["call"])
-                }
-            except Refusal as refusal:
-                return {**refusal.as_result(), "failed": True}
-        host = self._host()
-        if name == "nvidia_node_facts":
-            return {"ansible_facts": {"nvidia_node": host.facts()}}
-        if name == "nvidia_driver_state":
-            return {"holders": []}
-        return world.operate(host, arguments["operation"], arguments["arguments"])
-
-    def look(self, module, arguments):
-        return self.execute(module, arguments, check_mode=True)
-
-    def shell(self, script):
-        if delegate := self.vars.get("__node_rollout_delegate"):
-            if delegate not in self._world.hosts:
-                raise AnsibleConnectionFailure(f"No route to {delegate}")
-            return Completed(0, "")
-        host, calls = self._host(), [line for line in script.decode().splitlines() if line.startswith("attempt ")]
-        for line in calls:
-            self._world.shell(host, *shlex.split(line)[1:])
-        return Completed(0, f"gpufleet<{base64.b64encode(bytes([48, 0, 0]) * len(calls)).decode()}>gpufleet")
-
-    def _host(self) -> ModelHost:
-        assert not self._call.is_delegated, "the node's work would be done on the kubectl host"
-        if not (host := self._world.hosts[self.vars["inventory_hostname"]]).is_up:
-            raise AnsibleConnectionFailure("No route to host")
-        return host
-
-    def rendered(self, template):
-        return template
-
-    def _evaluated(self, name):
-        return self.vars[name]
-
-    def rerun(self, names, host, playbook=None):
-        return lambda *allowed: " ".join([playbook or "again", *allowed])
-
-    def warn(self, finding, host=None) -> None:  # pylint: disable=arguments-renamed
-        self.say(f"{host}: {finding}")
-
-    def say(self, news) -> None:
-        self._job.said.append(news)
-
-
-class _Anything:
-    def __getattr__(self, __):
-        return self
-
-    def __call__(self, *__):
-        return self

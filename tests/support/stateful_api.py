@@ -8,13 +8,14 @@ from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.host impor
 
 from .api_server import ApiServer
 
-_RESOURCES = ("nodes", "pods", "daemonsets.apps", "clusterpolicies.nvidia.com")
 _CONFLICT = Completed(1, stderr="Error from server (Conflict): the object has been modified")
 
 
 class StatefulApi(ApiServer):
-    def __init__(self, monkeypatch) -> None:
-        super().__init__(monkeypatch)
+    resources = ("nodes", "pods", "daemonsets.apps", "clusterpolicies.nvidia.com")
+
+    def __init__(self, monkeypatch, *objects) -> None:
+        super().__init__(monkeypatch, *objects)
         self.is_down = False
         self.events: list[dict] = []
         self.evictions: list[str] = []
@@ -43,7 +44,7 @@ class StatefulApi(ApiServer):
             return Completed(1, stderr="The connection to the server cluster.example:6443 was refused")
         if "api-versions" in argv:
             return Completed(0, "v1\napps/v1\nnvidia.com/v1\n")
-        return Completed(0, "\n".join(_RESOURCES)) if "api-resources" in argv else super().run(argv)
+        return Completed(0, "\n".join(self.resources)) if "api-resources" in argv else super().run(argv)
 
     def _version(self, options):
         return Completed(0, json.dumps({"serverVersion": {"gitVersion": "v1.34.3"}}))

@@ -5,8 +5,8 @@ from functools import partial
 import pytest
 from ansible.errors import AnsibleConnectionFailure
 
-from tests.support import rollout
 from tests.support.rollout import BESIDE_OPERATOR, ETCD
+from tests.support.rollout_task import WorldTask
 
 from .test_window import REBOOTED, STOPPED, TWO, WAITS, add, either_record, in_seconds, is_untouched
 
@@ -107,7 +107,7 @@ def test_a_node_in_the_middle_of_a_migration_is_not_put_back_in_service(world):
 @pytest.mark.parametrize(("seconds", "second"), [(20, REBOOTED), (10_000, STOPPED)])
 def test_a_lost_kubectl_host_is_waited_for_and_never_hangs_the_run(world, monkeypatch, seconds, second):
     add(world, "ab")
-    world.in_process, down, execute = False, [], rollout._Task.execute
+    world.in_process, down, execute = False, [], WorldTask.execute
 
     def unless_down(task, module, *arguments, **options):
         if down == [True] and module.endswith("private_cluster"):
@@ -119,7 +119,7 @@ def test_a_lost_kubectl_host_is_waited_for_and_never_hangs_the_run(world, monkey
             down.append(True)
             world.after(seconds, partial(down.append, False))
 
-    monkeypatch.setattr(rollout._Task, "execute", unless_down)
+    monkeypatch.setattr(WorldTask, "execute", unless_down)
     world.before("uncordon", cut_off)
     assert world.run("reboot").texts["b"] == second
 
