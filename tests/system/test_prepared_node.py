@@ -91,7 +91,7 @@ def test_site_runs_when_installed_outside_the_checkout(fleet, tmp_path, source):
         (origin,) = tmp_path.glob("*.tar.gz")
         with tarfile.open(origin) as tarball:
             folders = {name.partition("/")[0] for name in tarball.getnames() if "/" in name}
-        assert folders == {"docs", "examples", "meta", "playbooks", "plugins", "roles"}
+        assert folders == {"changelogs", "docs", "examples", "meta", "playbooks", "plugins", "roles"}
     run_command("ansible-galaxy", "collection", "install", origin, env=env, cwd=tmp_path)
     node = fleet.node("gpu1")
     node.run("apt-mark unhold nvidia-smi")
