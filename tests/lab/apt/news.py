@@ -24,3 +24,7 @@ class News:
         """Return the version on offer. The newer one is invented: the same branch, with the next minor number."""
         branch, minor, patch = original.split(".")
         return f"{branch}.{int(minor) + self.newer_driver}.{patch}"
+
+    def original_version(self, offered: str) -> str:
+        branch, minor, patch = offered.split(".")
+        return f"{branch}.{int(minor) - self.newer_driver}.{patch}"

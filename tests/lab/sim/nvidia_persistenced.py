@@ -1,6 +1,7 @@
 """nvidia-persistenced: holds the GPUs open, which is all that persistence mode is."""
 
 import os
+import pwd
 import signal
 import sys
 from pathlib import Path
@@ -12,7 +13,9 @@ _RUN = Path("/run/nvidia-persistenced")
 
 def main(arguments: list[str]) -> int:
     persistent = "--no-persistence-mode" not in arguments
-    if modprobe.main(["-q", "nvidia"]) or (_RUN / "socket").exists():
+    user = arguments[arguments.index("--user") + 1] if "--user" in arguments else "root"
+    lacks_user = user not in (each.pw_name for each in pwd.getpwall())
+    if lacks_user or modprobe.main(["-q", "nvidia"]) or (_RUN / "socket").exists():
         print("nvidia-persistenced failed to initialize. Check syslog for more details.", file=sys.stderr)
         return 1
     signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGTERM})
