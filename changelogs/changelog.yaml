@@ -142,6 +142,10 @@ releases:
           namespace.
         - A refused variable is no longer shown with its secrets in the output, the results or an audit's report.
       bugfixes:
+        - With Ubuntu's prebuilt modules, ``upgrade`` changes the toolkit alone where the new driver needs a new kernel, and
+          never removes the only module. HWE metapackages are upgraded and rolled back.
+        - A change of branch on Ubuntu no longer loses the user of ``nvidia-persistenced``, and ``site`` restores a lost one.
+        - '``upgrade`` and ``migrate`` install ``dpkg-repack`` where they need it. ``upgrade`` removes the old firmware package.'
         - '``site`` and ``handoff`` refuse a disruption budget that can never be met, check their lock before each
           step, outlast an outage of the API server, and download packages before the drain.'
         - A failed purge with apt reports ``package_install_failed``. An unknown system is no longer taken to have

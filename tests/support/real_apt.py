@@ -62,7 +62,7 @@ class RealApt(Archive):
         self.machine.write("/var/lib/dpkg/status", "\n".join(status))
         with tempfile.TemporaryDirectory() as directory:
             scratch = ScratchApt(_AptHost(self.machine.path(""), self.listing), directory)
-            scratch.forget(without)
+            scratch.pretend(without, question.get("unheld", ()))
             scratch.prepare()
             if nvidia_version:
                 scratch.prefer_release(nvidia_version)

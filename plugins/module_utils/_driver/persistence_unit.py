@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -10,6 +11,7 @@ from .._common.commands import must_run
 from .._common.files import unwritable, write_file
 from .._common.host import Host
 from .._common.operations import Reply
+from .._node.systemd import observe_units
 from .boot import PERSISTENCED
 
 if TYPE_CHECKING:
@@ -26,12 +28,22 @@ def enable_daemon(
         if not module.check_mode:
             write_file(module, host.path(path), content.encode(), backup=False)
     if not module.check_mode:
+        restore_user(host)
         if link:
             _link(host, link, unit)
         if reload:
             must_run(host, ["systemctl", "daemon-reload"])
         must_run(host, ["systemctl", "restart" if reload else "start", PERSISTENCED])
     return {"diff": diff}
+
+
+def restore_user(host: Host) -> None:
+    """Ubuntu's package deletes the daemon's user when it is purged, also after its successor has come."""
+    command = " ".join(observe_units(host, [PERSISTENCED])[PERSISTENCED].argv)
+    user = re.search(r"(?:--user[ =]|-u )([\w-]+)", command)
+    if user and not host.run(["getent", "passwd", user[1]]).ok:
+        group = ["--gid", user[1]] if host.run(["getent", "group", user[1]]).ok else ["--user-group"]
+        must_run(host, ["useradd", "--system", "--home-dir=/nonexistent", "--shell=/usr/sbin/nologin", *group, user[1]])
 
 
 def _link(host: Host, link: str, unit: str) -> None:

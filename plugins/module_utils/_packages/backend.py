@@ -24,6 +24,8 @@ class Availability(NamedTuple):
     # Those that came only as dependencies.
     automatic: list[str]
     headers_offered: bool
+    # What `download` installs first, in order to save the others.
+    tool: str | None = None
 
 
 class Backend(ABC):

@@ -79,8 +79,8 @@ def is_toolkit_package(name: str) -> bool:
 
 
 def is_for_one_kernel(name: str) -> bool:
-    """Such as Ubuntu's prebuilt modules, but not their metapackage."""
-    return re.match(r"linux-.*-\d+\.\d+", name) is not None
+    """Such as Ubuntu's prebuilt modules, but not a metapackage, whose name may end in -hwe-24.04 or -6.14."""
+    return re.match(r"linux-.*-\d+\.\d+\.\d+", name) is not None
 
 
 def is_kernel_image(name: str) -> bool:

@@ -16,6 +16,8 @@ class Question:
     versions_of: Sequence[str] = ()
     # Answer as if these were not installed.
     without: Sequence[str] = ()
+    # apt: and as if these were not held.
+    unheld: Sequence[str] = ()
     # Fetch fresh metadata, with `sources` added to the node's own.
     refresh: bool = True
     sources: Mapping[str, Any] = field(default_factory=dict)

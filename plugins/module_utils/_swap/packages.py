@@ -14,6 +14,7 @@ from .._common.codes import migration as codes
 from .._common.commands import must_run
 from .._common.files import write_file
 from .._common.host import Host
+from .._driver.persistence_unit import restore_user
 from .._node.toolkit import observe_toolkit
 from .._packages.backends import backend_of
 from .._packages.installed import is_driver_package, is_toolkit_package, observe_packages
@@ -91,6 +92,7 @@ def reinstall(
     unhold = [name for name in packages if name not in hold]
     transaction = replace(_reinstallation(host, packages, headers), unhold=unhold, hold=hold, automatic=automatic)
     backend_of(module, host).apply(transaction)
+    restore_user(host)
     settings.restore_settings(module, host)
     must_run(host, initramfs)
 
@@ -109,6 +111,7 @@ def upgrade(
     backend_of(module, host).apply(
         Transaction(files=files, remove=remove, sources=sources, hold=hold, automatic=automatic)
     )
+    restore_user(host)
 
 
 def remove_toolkit(module: AnsibleModule, host: Host, runtime: dict[str, str] | None) -> None:

@@ -28,10 +28,11 @@ class Preflight:
     rdma: Rdma = field(default_factory=Rdma)
     package_detour: str | None = None
     module_options: dict[str, list[str]] = field(default_factory=dict)
+    saving_tool: str | None = None
 
 
 def check_host(host: Host, backend: Backend, packages: Mapping[str, str], headers: str) -> Preflight:
-    lost, automatic, headers_offered = backend.availability(packages, headers)
+    lost, automatic, headers_offered, tool = backend.availability(packages, headers)
     return Preflight(
         irreplaceable=lost,
         automatic=automatic,
@@ -41,4 +42,5 @@ def check_host(host: Host, backend: Backend, packages: Mapping[str, str], header
         rdma=observe_rdma(host),
         package_detour=package_detour(host),
         module_options=observe_module_options(host),
+        saving_tool=tool,
     )

@@ -86,6 +86,8 @@ class Candidate:
     extra_modules: list[str] = field(default_factory=list)
     rdma: Rdma = field(default_factory=Rdma)
     module_options: dict[str, list[str]] = field(default_factory=dict)
+    # The package that is installed in order to save the others.
+    saving_tool: str | None = None
     # Those that its own toolkit has.
     toolkit_cves: list[str] = field(default_factory=list)
     # The last upgrade, while a rollback can undo it.
@@ -174,7 +176,7 @@ def _examine_start(
         raise codes.WAY_BACK_MISSING.refusal(
             f"{', '.join(preflight.irreplaceable)} can be neither downloaded nor saved, so no rollback would be "
             "possible.",
-            "Add a snapshot repository that has these versions. With apt, installing dpkg-repack also serves.",
+            "Add a snapshot repository that has these versions. With apt, a source that has dpkg-repack also serves.",
         )
     loose = [*preflight.holders.loose, *(str(each) for each in node.gpu_containers if not each.pod)]
     if loose and not builder.settings.node_maintenance.force:
@@ -200,8 +202,11 @@ def _examine_start(
         services=preflight.holders.services,
         extra_modules=[name for name in node.driver.modules if name in GPUDIRECT_MODULES],
         rdma=preflight.rdma,
-        warnings=[*lost_features(target), *filter(None, [inforom])] if target else stale_variables(node),
+        warnings=[*builder.findings, *lost_features(target), *filter(None, [inforom])]
+        if target
+        else stale_variables(node),
         module_options=preflight.module_options,
+        saving_tool=preflight.saving_tool,
         toolkit_cves=exposure.cves if exposure else [],
     )
 

@@ -9,6 +9,7 @@ from typing import Any, Protocol
 
 from ...module_utils._common.codes import migration as codes
 from ...module_utils._common.codes import node as node_codes
+from ...module_utils._common.codes.driver import PERSISTENCE_UNAVAILABLE
 from ...module_utils._common.findings import Finding, Refusal
 from ...module_utils._driver import health
 from ...module_utils._node.facts import Node
@@ -194,6 +195,14 @@ class HostSteps:
             builder = self._host.observe()
         if fault := target_state_fault(builder, self._record):
             raise Refusal(replace(fault, severity="error"))
+        daemon = builder.node.boot.persistenced
+        if own_driver and daemon.exists and daemon.starts_at_boot and not daemon.running:
+            self._host.tell(
+                PERSISTENCE_UNAVAILABLE.finding(
+                    "nvidia-persistenced has not started.",
+                    "Read `journalctl -u nvidia-persistenced`, and run gpufleet.nvidia.site.",
+                )
+            )
         if own_driver and (deferral := mig_deferral(builder.node)):
             self._host.tell(deferral)
         elif own_driver and (stale := list(builder.node.stale_cdi_specs)):

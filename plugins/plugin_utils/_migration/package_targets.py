@@ -153,8 +153,8 @@ def _require_next_module(builder: PlanBuilder, target: Target, driver: list[str]
         if kernel.next_boot_has_headers or gets_headers:
             return
         lacks, remedy = "no headers", f"Install {headers}"
-    elif prebuilt:
-        lacks, remedy = "no prebuilt modules", "Install those of the present driver"
+    elif prebuilt or any(each.name.startswith("linux-modules-nvidia") for each in builder.node.installed):
+        lacks, remedy = "no prebuilt modules", "Set host_driver_modules=dkms"
     else:
         return
     raise node_codes.REBOOT_UNSAFE.refusal(

@@ -318,6 +318,8 @@ class Planner:
             is_only_member = "reboot" in node_plan.steps and lacks_spare_members(node, self.cluster.nodes)
             draining = drain_lines(self._drain_checks.get(node_plan.node, NO_DRAIN), is_only_member=is_only_member)
             details = ["Drain", *(f"  {line}" for line in draining)] if "drain" in node_plan.steps else []
+            if candidate.saving_tool:
+                details.insert(0, f"Install {candidate.saving_tool}, to save packages that the archive has dropped")
             details += [f"Stop {', '.join(candidate.services)}"] if candidate.services else []
             details += [*_version_lines(node_plan, candidate, self._images.get(host)), *_package_lines(node_plan)]
             details += ["Reboot"] if "reboot" in node_plan.steps else []

@@ -2,12 +2,17 @@
 
 from __future__ import annotations
 
+import re
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, cast
 
 from ...module_utils._common.codes import driver as codes
+from ...module_utils._common.codes.migration import DRIVER_WAITS
+from ...module_utils._common.findings import Refusal
 from ...module_utils._driver import owner
 from ...module_utils._node.architectures import branch_of
+from ...module_utils._node.facts import Node
 from ...module_utils._packages.installed import (
     TOOLKIT_PACKAGES,
     is_driver_package,
@@ -26,25 +31,50 @@ from .._node_plan.systems.offers import Offer
 from .._settings.advisories import release_of
 from .record import Target
 
+_PREBUILT = "linux-modules-nvidia-"
+_FIRMWARE = re.compile(r"nvidia-firmware-.*-\d{3}(\.\d+){1,2}")
 
-class _Without:
-    """The package manager's answers as they would be without some packages."""
 
-    def __init__(self, client: NodeClient, names: list[str]) -> None:
-        self._client, self._names = client, names
+class _Unhindered:
+    """The package manager's answers as they would be without some packages, and without the driver's holds."""
+
+    def __init__(self, client: NodeClient, without: list[str], unheld: list[str]) -> None:
+        self._client, self._without, self._unheld = client, without, unheld
 
     def packages(self, **question: Any) -> Preview:
-        return self._client.packages(**question, without=self._names)
+        return self._client.packages(**question, without=self._without, unheld=self._unheld)
 
 
 def plan_upgrade(builder: PlanBuilder) -> Target | None:
     """The driver that `site` would choose if the pins name another; else the newest of the installed series."""
     builder = _after_reboot(builder)
-    node = builder.node
-    old = [package for package in node.installed if is_driver_package(package.name)]
-    switches = differs_from_pin(builder)
-    bare = _as_bare(builder, [package.name for package in old] if switches else [])
-    requests, sources = _chosen_afresh(bare) if switches else _same_series(builder)
+    if differs_from_pin(builder):
+        old = [package for package in builder.node.installed if is_driver_package(package.name)]
+        bare = _as_bare(builder, [package.name for package in old])
+        return _target(builder, bare, *_chosen_afresh(bare), replaced=[package.qualified_name for package in old])
+    bare, (requests, sources) = _as_bare(builder, []), _same_series(builder)
+    metapackages = [name for name in requests if name.startswith(_PREBUILT) and not is_for_one_kernel(name)]
+    # A metapackage of prebuilt modules follows the archive's newest kernel, which the node may lack.
+    ways = [requests, *([[name for name in requests if name not in metapackages]] if metapackages else [])]
+    refusals = []
+    for way in ways:
+        try:
+            return _target(builder, bare, way, sources)
+        except Refusal as refusal:
+            refusals.append(refusal)
+    is_prebuilt = any(name.startswith(_PREBUILT) for name in requests)
+    if not is_prebuilt or (toolkit_alone := _target(builder, bare, [], sources)) is None:
+        raise refusals[0]
+    cause = refusals[-1].findings[0].message.partition(": ")[2]
+    message = f"The new driver cannot be installed with prebuilt modules for kernel {builder.node.kernel.next_boot}."
+    builder.findings.append(DRIVER_WAITS.finding(f"{message} {cause}", "To upgrade it, set host_driver_modules=dkms."))
+    return toolkit_alone
+
+
+def _target(
+    builder: PlanBuilder, bare: PlanBuilder, driver: list[str], sources: dict[str, Any], replaced: Sequence[str] = ()
+) -> Target | None:
+    node, requests = builder.node, list(driver)
     if any(package.name in TOOLKIT_PACKAGES for package in node.installed):
         sources = {**sources, **toolkit.sources_of(builder)}
         version = toolkit.fitting_versions(builder)[0]
@@ -56,12 +86,22 @@ def plan_upgrade(builder: PlanBuilder) -> Target | None:
     simulation = bare.client.packages(transactions=[["install", *requests]], **sources).simulations[0]
     removed = [each.name for each in simulation.changes if not each.new_version and is_driver_package(each.name)]
     rest = Simulation([each for each in simulation.changes if each.name not in removed], simulation.error)
-    _refuse_harm(builder, bare, rest, switches=switches)
+    _refuse_harm(builder, bare, rest, switches=bool(replaced))
     install = {each.name: each.new_version for each in rest.changes if each.new_version}
     if not install:
         return None
-    removed += [package.qualified_name for package in old if switches]
-    return Target(install, removed, _holds(builder, list(install)), sources)
+    return Target(
+        install, [*removed, *(replaced or _old_firmware(node, install))], _holds(builder, [*install]), sources
+    )
+
+
+def _old_firmware(node: Node, install: Mapping[str, str]) -> list[str]:
+    """Each release has a package of its own, which nothing needs once another has come."""
+    if not any(map(_FIRMWARE.fullmatch, install)):
+        return []
+    return [
+        each.qualified_name for each in node.installed if _FIRMWARE.fullmatch(each.name) and each.name not in install
+    ]
 
 
 def _after_reboot(builder: PlanBuilder) -> PlanBuilder:
@@ -78,7 +118,8 @@ def _as_bare(builder: PlanBuilder, without: list[str]) -> PlanBuilder:
     node = builder.node
     driver = replace(node.driver, owner=owner.NONE, loaded=None, on_disk=None, next_boot=None)
     packages = [package for package in node.packages if not is_driver_package(package.name)]
-    client = cast("NodeClient", _Without(builder.client, without))
+    held = [package.name for package in node.installed if package.held and is_driver_package(package.name)]
+    client = cast("NodeClient", _Unhindered(builder.client, without, held))
     desired = builder.settings.host_driver
     # An installed kind of module changes only when asked to, or with the source.
     same_source = desired.source == "auto" or installed_source(node) in (None, desired.source)
@@ -115,12 +156,16 @@ def _same_series(builder: PlanBuilder) -> tuple[list[str], dict[str, Any]]:
     desired = builder.settings.host_driver
     if desired.version or any("=" in request for request in desired.packages):
         return [], {}
+    driver = [package for package in builder.node.installed if is_driver_package(package.name)]
+    kernel = builder.node.kernel.next_boot
+    # The firmware comes as a dependency, under a new name.
     names = [
-        package.qualified_name
-        for package in builder.node.installed
-        if is_driver_package(package.name)
-        and (not is_for_one_kernel(package.name) or package.name.endswith(builder.node.kernel.next_boot))
+        each.qualified_name for each in driver if not (is_for_one_kernel(each.name) or _FIRMWARE.fullmatch(each.name))
     ]
+    # By name, since apt would be content to remove the old kernel's modules and install none.
+    for_one_kernel = (re.match(r"(linux-.*?)-\d+\.\d+\.\d+", each.name) for each in driver)
+    is_prebuilt = driver_install.installed_kind(builder.node) == driver_install.PREBUILT
+    names += sorted({f"{found[1]}-{kernel}" for found in for_one_kernel if found and is_prebuilt})
     return packaging_of(builder.node).same_series(builder, names)
 
 

@@ -1,5 +1,6 @@
 import pytest
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._node.kernel import observe_kernel
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._packages.installed import is_for_one_kernel
 
 from tests.support.drivers import blocker
 from tests.support.machine import H100, Machine
@@ -68,4 +69,11 @@ def test_prebuilt_modules_are_not_upgraded_for_the_running_kernel_alone(ubuntu):
     ubuntu.install(f"{modules}=580.82.07-1", "libnvidia-compute-580-server=580.82.07-1")
     assert blocker(ubuntu, "upgrade") == ""
     machine.add_kernel("6.8.0-90-generic")
-    assert "no prebuilt modules" in blocker(ubuntu, "upgrade")
+    assert "linux-modules-nvidia-580-server-open-6.8.0-90-generic" in blocker(ubuntu, "upgrade")
+
+
+@pytest.mark.parametrize(
+    "ending", ["generic", "generic-hwe-24.04", "aws-lts-24.04", "generic-6.14", "6.8.0-84-generic"]
+)
+def test_only_a_whole_release_ties_a_package_to_one_kernel(ending):
+    assert is_for_one_kernel(f"linux-modules-nvidia-580-server-open-{ending}") == ending.startswith("6.8.0")

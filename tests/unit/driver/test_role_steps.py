@@ -20,7 +20,7 @@ def test_the_daemon_is_enabled_without_a_reload_unless_the_plan_has_one(machine,
     for check_mode in (True, False):
         module = SimpleNamespace(check_mode=check_mode)
         enable_daemon(module, machine, drop_in=None, link=PERSISTENCE_LINK, unit="/unit", reload=reload)
-    assert (machine.readlink(PERSISTENCE_LINK), [argv[1] for argv in machine.commands]) == ("/unit", verbs)
+    assert (machine.readlink(PERSISTENCE_LINK), [argv[1] for argv in machine.commands]) == ("/unit", ["show", *verbs])
 
 
 def test_check_mode_can_leave_a_driver_unjudged_that_is_yet_to_be_installed(machine):

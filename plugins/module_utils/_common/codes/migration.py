@@ -18,6 +18,7 @@ KERNEL_UNSERVED = Code("kernel_unserved", "error", "The archive has no headers f
 SECURE_BOOT_UNSIGNED = Code(
     "secure_boot_unsigned", "error", "The kernel would reject the driver pod's unsigned modules."
 )
+DRIVER_WAITS = Code("driver_waits", "warning", "Only the toolkit is upgraded, since the new driver needs a new kernel.")
 WAY_BACK_MISSING = Code("way_back_missing", "error", "The present driver could not be brought back, or cannot be now.")
 OPERATOR_UPGRADING = Code("operator_upgrading", "error", "The operator is upgrading drivers or changing partitions.")
 BUDGET_UNMEETABLE = Code("budget_unmeetable", "error", "A disruption budget would never let a pod leave.")

@@ -11,13 +11,13 @@ from ..._common.commands import failure, run_when_unlocked
 from ..._common.findings import Finding, Refusal
 from ..._common.host import Completed
 from ..backend import Availability, Backend, Diffs
-from ..preview import Preview, Question
+from ..preview import Preview, Question, Simulation
 from ..transaction import Transaction
 from . import debs
 from .additions import NVIDIA_FILE, NVIDIA_PREFERENCES
 from .change import ENVIRONMENT, HOUR, AptChange, native_suffix
 from .commit import add_sources, follow_driver
-from .preview import preview
+from .preview import preview, simulate
 from .recovery import recover
 from .scratch import REFRESH_TIMEOUT, ScratchApt, complaints
 
@@ -28,8 +28,8 @@ class AptBackend(Backend):
     def preview(self, question: Question) -> Preview:
         with TemporaryDirectory(prefix="gpufleet-apt-") as directory:
             scratch = ScratchApt(self._host, directory)
-            if question.without:
-                scratch.forget(question.without)
+            if question.without or question.unheld:
+                scratch.pretend(question.without, question.unheld)
             if question.refresh:
                 scratch.prepare(**question.sources)
             if question.nvidia_version:
@@ -46,12 +46,12 @@ class AptBackend(Backend):
     def availability(self, packages: Mapping[str, str], headers: str) -> Availability:
         host = self._host
         with debs.fresh_lists(host, {}) as scratch:
-            lost = [f"{name}={at}" for name, at in packages.items() if not debs.can_keep(host, scratch, name, at)]
+            lost = debs.need_repack(host, scratch, packages)
+            tool = debs.REPACK if lost and _only_adds(simulate(scratch, ["install", debs.REPACK])) else None
             headers_offered = debs.is_offered(scratch, headers)
         automatic, native = set(host.run(["apt-mark", "showauto"]).stdout.split()), native_suffix(host)
-        return Availability(
-            lost, [name for name in packages if name.removesuffix(native) in automatic], headers_offered
-        )
+        came_along = [name for name in packages if name.removesuffix(native) in automatic]
+        return Availability([] if tool else lost, came_along, headers_offered, tool)
 
     def configuration(self, packages: Iterable[str]) -> list[str]:
         query = ["dpkg-query", "--show", r"--showformat=${Conffiles}\n"]
@@ -64,6 +64,8 @@ class AptBackend(Backend):
     def download(self, transaction: Transaction) -> None:
         if transaction.keep_old:
             with debs.fresh_lists(self._host, transaction.sources or {}) as scratch:
+                if debs.need_repack(self._host, scratch, transaction.keep_old.versions):
+                    self.apply(Transaction(install=[debs.REPACK], sources={}))
                 for kept, installed in ((transaction.keep_old, True), (transaction.files, False)):
                     if kept:
                         debs.keep(self._host, scratch, kept.versions, kept.directory, installed=installed)
@@ -130,6 +132,11 @@ class AptBackend(Backend):
     def _mark(self, verb: str, names: Sequence[str]) -> None:
         if names and not (marked := run_when_unlocked(self._host, ["apt-mark", verb, *names], 660)).ok:
             raise codes.PACKAGE_INSTALL_FAILED.refusal(f"`apt-mark {verb}` failed: {marked.output}", "Run again.")
+
+
+def _only_adds(simulation: Simulation) -> bool:
+    """An upgrade of another package could reload systemd under running pods."""
+    return bool(simulation.changes) and all(each.old_version is None for each in simulation.changes)
 
 
 def _require_fetched(fetched: Completed) -> None:

@@ -16,6 +16,7 @@ from ..._common.host import Host
 from .scratch import ScratchApt, complaints
 
 CACHE = "/var/cache/apt/archives"
+REPACK = "dpkg-repack"
 
 
 def file_of(directory: str, name: str, version: str) -> str:
@@ -36,9 +37,12 @@ def is_offered(scratch: ScratchApt, request: str) -> bool:
     return asked.ok and bool(asked.stdout.strip())
 
 
-def can_keep(host: Host, scratch: ScratchApt, name: str, version: str) -> bool:
-    """For an installed package. Archives drop a version once it is superseded."""
-    return bool(host.which("dpkg-repack") or _cached(host, name, version) or is_offered(scratch, f"{name}={version}"))
+def need_repack(host: Host, scratch: ScratchApt, packages: Mapping[str, str]) -> list[str]:
+    """Of these installed packages, those that only dpkg-repack could save, if the node lacks it."""
+    if host.which(REPACK):
+        return []
+    uncached = (f"{name}={version}" for name, version in packages.items() if not _cached(host, name, version))
+    return [request for request in uncached if not is_offered(scratch, request)]
 
 
 def keep(host: Host, scratch: ScratchApt, packages: Mapping[str, str], directory: str, *, installed: bool) -> None:
@@ -51,7 +55,7 @@ def keep(host: Host, scratch: ScratchApt, packages: Mapping[str, str], directory
             elif not fetched.ok:
                 for partial in work.iterdir():
                     partial.unlink()
-                if installed and host.which("dpkg-repack"):
+                if installed and host.which(REPACK):
                     fetched = host.run(["dpkg-repack", "--tag=none", name], timeout=900)
                 if not fetched.ok:
                     raise codes.WAY_BACK_MISSING.refusal(

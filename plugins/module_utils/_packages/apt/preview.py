@@ -26,7 +26,7 @@ def preview(
     offered = {name: _versions(scratch, name, place, security_only=security_only) for name in versions_of}
     return Preview(
         priorities=priorities,
-        simulations=[_simulate(scratch, transaction) for transaction in transactions],
+        simulations=[simulate(scratch, transaction) for transaction in transactions],
         versions={name: _allowed(versions, priorities.get(name, {})) for name, versions in offered.items()},
         ubuntu_drivers=_list_ubuntu_drivers(scratch) if ubuntu_drivers else "",
         refresh_complaints=scratch.refresh_complaints,
@@ -46,7 +46,7 @@ def parse_simulation(completed: Completed) -> Simulation:
     return Simulation([Change(name, old or None, new or None) for name, old, new in lines])
 
 
-def _simulate(scratch: ScratchApt, transaction: Sequence[str]) -> Simulation:
+def simulate(scratch: ScratchApt, transaction: Sequence[str]) -> Simulation:
     """A transaction is apt-get's verb followed by packages."""
     options = ("--simulate", "--allow-downgrades", "--no-install-recommends", "-o", "APT::Get::AutomaticRemove=false")
     # Without this, apt takes an unknown name that holds a dot for a regular expression.

@@ -72,10 +72,14 @@ class ScratchApt:
             text = text.replace(f"{self._directory}/{copy}/", f"{real}/")
         return text.replace(f"{self._directory}/lists/", "/var/lib/apt/lists/")
 
-    def forget(self, names: Collection[str]) -> None:
-        """Have apt take these packages for not installed."""
+    def pretend(self, absent: Collection[str], unheld: Collection[str]) -> None:
         stanzas = (self._host.read("/var/lib/dpkg/status") or "").split("\n\n")
-        kept = [stanza for stanza in stanzas if stanza.partition("\n")[0].removeprefix("Package: ") not in names]
+        named = ((stanza.partition("\n")[0].removeprefix("Package: "), stanza) for stanza in stanzas)
+        kept = [
+            stanza.replace("\nStatus: hold ", "\nStatus: install ") if name in unheld else stanza
+            for name, stanza in named
+            if name not in absent
+        ]
         (self._directory / "status").write_text("\n\n".join(kept))
         self._config.write_text(f'{self._config.read_text()}Dir::State::status "{self._directory}/status";\n')
 
