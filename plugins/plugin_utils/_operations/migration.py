@@ -45,7 +45,7 @@ class Migration:
             "observe_again": self._observe_again,
         }
         self.in_cluster: Mapping[str, Step] = {
-            "cordon": _require_operator,
+            "save": _require_operator,
             "verify": _wait_for_service,
             "check": _prove,
         }

@@ -54,8 +54,11 @@ class Engine:
                 progress.skipped_for = progress.skipped_for or route.skipped_for
         # No task of the cluster's comes before these, and a resumed node must be secured like any other.
         is_on_node = route.steps and route.steps[0] in operation.on_node and route.steps[0] not in ("swap", "settle")
+        changed = bool(is_on_node) and self._pass(route.steps[0]).changed
+        if is_on_node and (work := operation.in_cluster.get(route.steps[0])):
+            work(context)
         return {
-            "changed": bool(is_on_node) and self._pass(route.steps[0]).changed,
+            "changed": changed,
             "steps": route.steps,
             "changes": any(step not in _ENGINES_STEPS for step in route.steps),
             "role": operation.role,

@@ -136,3 +136,11 @@ def test_the_failure_of_a_task_with_no_log_is_not_quoted(world, hooks):
     world.before("Hook", lambda: {"failed": True, "msg": "rejected s3cr3tvalue", "_ansible_no_log": True})
     error = world.run("reboot", **hooks).outcomes["a"].error
     assert ("A task with no_log failed." in error, "s3cr3tvalue" in error) == (True, False)
+
+
+def test_a_node_is_not_cordoned_once_the_operators_driver_has_been_turned_off(world):
+    add(world, "a")
+    (policy,) = world.api.of_kind("clusterpolicies")
+    policy["spec"]["driver"] = {"enabled": False}
+    job = world.run("migrate")
+    assert ("operand_switched_off" in job.codes("a"), world.absences, is_untouched(world, "a")) == (True, [], True)
