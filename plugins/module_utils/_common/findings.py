@@ -22,7 +22,7 @@ class Finding:
 
 @dataclass(frozen=True)
 class Code:
-    """An entry of the catalogue in `_codes`. The name is public and never changes."""
+    """An entry of the catalogue in `codes`. The name is public and never changes."""
 
     name: str
     severity: Severity
@@ -32,7 +32,7 @@ class Code:
         return Finding(self.name, self.severity, message, remedy)
 
     def refusal(self, message: str, remedy: str) -> Refusal:
-        return Refusal(self.finding(message, remedy))
+        return Refusal(Finding(self.name, "error", message, remedy))
 
 
 class Refusal(Exception):
