@@ -15,10 +15,13 @@ NEW_BRANCH = "-eoperator_handoff_driver_version=595.91.07"
 PERMITTED = (REBOOT, RESTART, REGISTRY, NEW_BRANCH)
 WORKLOAD = "inference"
 HOOK = "/usr/local/nvidia/toolkit/nvidia-cdi-hook"
+# A package that deletes its user makes it anew, so only the users' names are compared.
+_ACCOUNTS = "/etc/(passwd|group|g?shadow)-?$"
 _SOFTWARE = f"""
 dpkg-query -W -f '${{db:Status-Abbrev}} ${{binary:Package}} ${{Version}}\\n'; apt-mark showauto
 find /etc /usr/local \\( -type f -o -type l \\) ! -name ld.so.cache ! -path {HOOK} -printf '%p %m %u %l\\n' | sort
-find /etc /usr/local -type f ! -name ld.so.cache ! -path {HOOK} -exec md5sum {{}} + | sort -k2
+find /etc /usr/local -type f ! -name ld.so.cache ! -path {HOOK} -exec md5sum {{}} + | grep -vE '{_ACCOUNTS}' | sort -k2
+cut -d: -f1 /etc/passwd | sort
 """
 
 
