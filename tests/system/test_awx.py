@@ -97,5 +97,5 @@ def test_a_migration_and_its_rollback_need_no_more_rights(lab, env, namespace, t
         assert (driver_owner(node), is_in_service(node), job.nodes["gpu1"]["failed"]) == (owner, True, False)
         assert env["K8S_AUTH_API_KEY"] not in job.text
         audited = launch("audit", env, **STILL_SUPPORTED).nodes
-        assert [codes(audited[host]) for host in ("gpu1", "gpu2")] == [OPEN, OPEN]
+        assert [codes(audited[host]) for host in ("gpu1", "gpu2")] == [OPEN if owner == "host" else [], OPEN]
     assert "gpufleet" in lab.kubectl("get", "events", "--output=json").stdout
