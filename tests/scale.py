@@ -106,7 +106,8 @@ def rollout_reads(lab: Lab, directory: Path) -> int:
     wrapper.write_text(f"#!/bin/sh\n{measure}; cat $o; rm $o; exit $s\n")
     wrapper.chmod(0o755)
     env = {**lab.env, "PATH": f"{directory}:{lab.env['PATH']}"}
-    cost(env, directory, "gpufleet.nvidia.reboot", *PERMITTED, "--limit=gpu1")
+    # A GPU node would wait for the operator, which is stopped in the large cluster.
+    cost(env, directory, "gpufleet.nvidia.reboot", *PERMITTED, "--limit=cpu1", "-enode_maintenance_ready_timeout=40")
     calls = log.read_text().partition(" get lease\n")[2].splitlines()
     return max(int(call.split()[0]) for call in calls) // 1000
 
