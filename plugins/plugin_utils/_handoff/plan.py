@@ -36,7 +36,7 @@ from .roll_plan import RollPlan, as_warnings
 from .roll_watch import Watch
 from .source import ChartSource, capabilities, chart_source, choose_version, unlisted_images
 from .standalone_rolls import release_rolls
-from .trial import verify_image
+from .trial import verify_images
 from .values_fit import check_fit
 from .waiting import Waiter
 
@@ -242,7 +242,7 @@ def _objects(
 
 def _new_plan(decision: Decision, request: Request, cluster: Cluster) -> Plan:
     desired = request.desired
-    images = sorted({*decision.rendered.images, verify_image(desired, request.verify)})
+    images = sorted({*decision.rendered.images, *verify_images(desired, request.verify)})
     return Plan(
         findings=[*decision.findings, *check_fit(decision, cluster)],
         images=[pulled for __, pulled in images],

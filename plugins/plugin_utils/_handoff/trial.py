@@ -101,6 +101,11 @@ def verify_image(stack: StackSettings, desired: VerifySettings) -> tuple[str, st
     return f"{_SAMPLE_REGISTRY}/{_SAMPLE}", f"{stack.registry or _SAMPLE_REGISTRY}/{_SAMPLE}"
 
 
+def verify_images(stack: StackSettings, desired: VerifySettings) -> list[tuple[str, str]]:
+    """For the list that an air-gapped site mirrors."""
+    return [verify_image(stack, desired)]
+
+
 def pod_faults(
     subjects: Mapping[str, Subject],
     cluster: Cluster,

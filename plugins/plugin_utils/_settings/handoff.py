@@ -82,6 +82,10 @@ class NodeSettings:
     cuda_version: str | None = setting(read.matching(r"\d+(\.\d+){0,2}", 'a version in quotes, such as "12.8"'), None)
 
 
+# Each includes those before it.
+VERIFY_LEVELS = ("pod", "diagnostics", "bandwidth")
+
+
 @dataclass(frozen=True)
 class VerifySettings:
     verify_image: str | None = setting(read.matching(r"\S+", "an image reference"), None)
@@ -90,6 +94,11 @@ class VerifySettings:
     # As long as the startup probe of the operator's driver.
     verify_timeout: int = setting(read.number(0), 1260)
     verify_pod_timeout: int = setting(read.number(1), 300)
+    verify_level: str = setting(read.one_of(*VERIFY_LEVELS), "pod")
+    verify_diagnostics_image: str | None = setting(read.matching(r"\S+", "an image reference"), None)
+    verify_bandwidth_image: str | None = setting(read.matching(r"\S+", "an image reference"), None)
+    verify_min_bandwidth: int = setting(read.number(0), 0)
+    verify_level_timeout: int = setting(read.number(1), 1800)
 
 
 GROUPS: tuple[Any, ...] = (StackSettings, NodeSettings, VerifySettings)

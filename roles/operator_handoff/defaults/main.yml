@@ -38,3 +38,8 @@ operator_handoff_verify_command: []
 operator_handoff_verify_namespace: default
 operator_handoff_verify_timeout: 1260
 operator_handoff_verify_pod_timeout: 300
+operator_handoff_verify_level: pod
+operator_handoff_verify_diagnostics_image:
+operator_handoff_verify_bandwidth_image:
+operator_handoff_verify_min_bandwidth: 0
+operator_handoff_verify_level_timeout: 1800
