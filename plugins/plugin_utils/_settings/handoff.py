@@ -49,6 +49,7 @@ class StackSettings:
     allow_partial: bool = setting(read.boolean, False)
     allow_untested_chart: bool = setting(read.boolean, False)
     output_dir: str | None = setting(read.text, None)
+    audit_report: str | None = setting(read.file_path, None)
     gitops: str = setting(read.one_of("none", "flux", "argocd"), "none")
     values: dict[str, Any] = field(default_factory=dict, metadata={"reader": _mapping})
     driver_version: str | None = setting(read.matching(r"\d{3}[\d.]*", "a driver version or branch in quotes"), None)

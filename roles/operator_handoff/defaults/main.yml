@@ -10,6 +10,7 @@ operator_handoff_adopt: false
 operator_handoff_allow_partial: false
 operator_handoff_allow_untested_chart: false
 operator_handoff_output_dir: null
+operator_handoff_audit_report: null
 operator_handoff_gitops: none
 operator_handoff_values: {}
 operator_handoff_driver_version: null

@@ -73,6 +73,9 @@ argument_specs:
       operator_handoff_output_dir:
         description: A directory on the controller for delivery as files. With Helm it gets only C(images.txt).
         type: str
+      operator_handoff_audit_report:
+        description: For playbook C(render). The path of an audit's C(report.json), which describes the hosts.
+        type: str
       operator_handoff_gitops:
         description: With delivery as files, also write a Flux HelmRelease or an Argo CD Application.
         type: str

@@ -47,3 +47,4 @@ GPUS_NOT_ISOLATED = Code(
     "gpus_not_isolated", "warning", "A pod that asks for no GPU can take them all through `NVIDIA_VISIBLE_DEVICES`."
 )
 ISOLATION_UNCHECKED = Code("isolation_unchecked", "error", "The pod that asks for no GPU could not be run.")
+DECLARATION_DIFFERS = Code("declaration_differs", "warning", "A host is not what its `gpufleet_declared` says.")
