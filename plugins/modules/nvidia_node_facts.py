@@ -15,7 +15,7 @@ description:
   - The keys below are stable. Others serve the planner and may change.
 options:
   details:
-    description: Also ask C(nvidia-smi) about MIG and CUDA, which takes three more calls.
+    description: Also ask C(nvidia-smi) about MIG, CUDA and the hardware, and read the kernel log.
     type: bool
     default: false
 extends_documentation_fragment:

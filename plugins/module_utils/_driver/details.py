@@ -7,6 +7,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from .._common.host import Completed, Host
+from .._common.meanwhile import meanwhile
 from .owner import driver_chroot
 from .smi import corrupted_inforoms
 
@@ -38,17 +39,19 @@ class Details:
 
 
 def observe_details(host: Host, timeout: float) -> Details:
-    gpus = observe_gpus(host, timeout)
-    cuda = re.search(r"CUDA (?:UMD )?Version\s*:\s*(\d+\.\d+)", _smi(host, timeout, "-q", "-d", "COMPUTE").stdout)
-    managed = bool(host.glob("/etc/systemd/system/*/nvidia-mig-manager.service"))
+    gpus = meanwhile(host, lambda: observe_gpus(host, timeout))
     # Queries pass where the call without arguments finds an infoROM corrupted.
-    return Details(cuda[1] if cuda else None, gpus, managed, corrupted_inforoms(_smi(host, timeout)))
+    table = _smi(host, timeout)
+    cuda = re.search(r"CUDA (?:UMD )?Version\s*:\s*(\d+\.\d+)", table.stdout)
+    managed = bool(host.glob("/etc/systemd/system/*/nvidia-mig-manager.service"))
+    return Details(cuda[1] if cuda else None, gpus(), managed, corrupted_inforoms(table))
 
 
 def observe_gpus(host: Host, timeout: float) -> list[GpuDetails]:
     query = ("--query-gpu=memory.total,mig.mode.current,mig.mode.pending", "--format=csv,noheader,nounits")
     rows = re.findall(r"(?m)^(.*), (.*), (.*)$", _smi(host, timeout, *query).stdout)
-    listings = re.split(r"(?m)^GPU \d+:", _smi(host, timeout, "-L").stdout)[1:]
+    uses_mig = any(current == "Enabled" for __, current, __ in rows)
+    listings = re.split(r"(?m)^GPU \d+:", _smi(host, timeout, "-L").stdout)[1:] if uses_mig else [""] * len(rows)
     return [
         GpuDetails(
             memory_mib=int(memory) if memory.isdigit() else None,

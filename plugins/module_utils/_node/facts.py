@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, field, replace
-from typing import Any
+from functools import cached_property
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
 
-from .._common.host import Host
+from .._common.host import TIMED_OUT, Completed, Host
 from .._common.meanwhile import meanwhile
 from .._common.os_release import os_release
 from .._common.paths import OBSERVED
@@ -16,6 +19,7 @@ from .._driver.details import Details, observe_details, observe_gpus
 from .._driver.health import diagnose
 from .._driver.observe import Driver, observe_driver
 from .._driver.persistence import smi_timeout
+from .._hardware.readings import Readings
 from .._packages.backports import observe_backports
 from .._packages.installed import TOOLKIT_PACKAGES, Package, observe_packages
 from .._runtimes.detect import CONTAINERD, Runtime, observe_runtime
@@ -33,6 +37,9 @@ from .pci import Pci, observe_pci
 from .space import Space, observe_space
 from .systemd import Unit, observe_units
 from .toolkit import Toolkit, observe_toolkit, with_version
+
+if TYPE_CHECKING:
+    from .._hardware.health import Hardware
 
 
 @dataclass(frozen=True)
@@ -73,6 +80,13 @@ class Node:
     space: dict[str, Space] = field(default_factory=dict)
     # Read only with the details.
     variable_users: VariableUsers = field(default_factory=VariableUsers)
+    hardware_readings: Readings | None = None
+
+    @cached_property
+    def hardware(self) -> Hardware | None:
+        """None without the details or a GPU. For the controller: an import statement would send nodes the rules."""
+        verdict = import_module(".._hardware.verdict", __package__)
+        return verdict.judge(self.hardware_readings) if self.hardware_readings else None
 
     @property
     def installed(self) -> list[Package]:
@@ -125,6 +139,9 @@ def observe_node(host: Host, timeout: float, details: bool = False) -> Node:
     driver = observe_driver(host, pci, kernel, packages, timeout)
     system = observe_system(host)
     allowed = smi_timeout(pci, timeout, persistent=driver.persistent)
+    readings = _start_readings(host, pci, driver, allowed) if details and pci.managed_gpus else None
+    listed = details and driver.smi and driver.smi.gpus
+    gpu_details = meanwhile(host, lambda: observe_details(host, allowed)) if listed else None
     sysext = observe_sysext(host, system.os_id, system.os_version)
     toolkit, containers = observe_toolkit(host), find_gpu_containers(host)
     persistenced, rancher, kubelet, runtime = services()
@@ -134,7 +151,7 @@ def observe_node(host: Host, timeout: float, details: bool = False) -> Node:
         pci=pci,
         packages=packages,
         driver=driver,
-        details=observe_details(host, allowed) if details and driver.smi and driver.smi.gpus else None,
+        details=gpu_details() if gpu_details else None,
         boot=observe_boot(host, kernel, persistenced),
         toolkit=toolkit if sysext or _has_toolkit_package(packages) else with_version(host, toolkit),
         kubelet=kubelet,
@@ -148,6 +165,7 @@ def observe_node(host: Host, timeout: float, details: bool = False) -> Node:
         backports=backports(),
         space=observe_space(host) if pci.managed_gpus and not sysext else {},
         variable_users=find_variable_users(host, containers, kubelet.root_dir) if details else VariableUsers(),
+        hardware_readings=readings() if readings else None,
     )
     if not _mig_matters(node):
         return node
@@ -161,6 +179,20 @@ def _observe_services(host: Host) -> tuple[Unit, Rancher | None, Kubelet, Runtim
     rancher = observe_rancher(host, units)
     kubelet = observe_kubelet(host, embedded_running=rancher is not None and rancher.running)
     return units[PERSISTENCED], rancher, kubelet, observe_runtime(host, kubelet, rancher, units[CONTAINERD])
+
+
+def _start_readings(host: Host, pci: Pci, driver: Driver, timeout: float) -> Callable[[], Readings]:
+    # Imported here, so that a node that is not asked for its details does not compile it.
+    from .._hardware.probe import ask_driver, read_system
+
+    def read() -> Readings:
+        system, smi = meanwhile(host, lambda: read_system(host, pci)), driver.smi
+        # A second call would only get stuck behind the first.
+        hung = Completed(TIMED_OUT, stderr=smi.complaint, timed_out=True) if smi and smi.timed_out else None
+        report, nvlinks = ask_driver(host, pci, timeout) if smi and (smi.gpus or smi.lost) else (hung, None)
+        return replace(system(), report=report, nvlinks=nvlinks, off_bus=driver.off_bus)
+
+    return meanwhile(host, read)
 
 
 def _has_toolkit_package(packages: list[Package]) -> bool:

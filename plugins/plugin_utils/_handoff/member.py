@@ -14,6 +14,7 @@ from ...module_utils._common.findings import Finding, Refusal
 from ...module_utils._common.paths import IN_MAINTENANCE
 from ...module_utils._driver import owner
 from ...module_utils._driver.details import Details
+from ...module_utils._hardware.health import Hardware
 from ...module_utils._node.facts import System
 from ...module_utils._node.toolkit import OPERATOR_DIRECTORY
 from ...module_utils._runtimes.kubelet import DEFAULT_ROOT
@@ -97,6 +98,8 @@ class Member:
     # The PCI bus shows fewer than are expected or recorded.
     lost_gpus: Finding | None = None
     doubled_driver: Finding | None = None
+    # None unless the host was read with its details.
+    hardware: Hardware | None = None
 
     @property
     def runs_containers(self) -> bool:
@@ -139,6 +142,7 @@ def describe_member(builder: PlanBuilder, stack: StackSettings, desired: NodeSet
         lost_gpus=lost_gpus(builder),
         doubled_driver=doubled_driver(node),
         details=node.details,
+        hardware=node.hardware,
         runtime=RuntimeFacts(
             kind=runtime.kind,
             socket=runtime.socket,

@@ -1,0 +1,38 @@
+"""The work of the nvidia_gpu_health module."""
+
+from __future__ import annotations
+
+from dataclasses import asdict
+from typing import Any
+
+from .._common.host import Host
+from .health import KERNEL_LOG, NONE, SMI, GpuHealth, Hardware
+from .observe import observe_hardware
+from .saved import read_saved
+from .verdict import judge
+
+
+def check_health(host: Host, timeout: float, smi_file: str | None, kernel_log_file: str | None) -> dict[str, Any]:
+    is_saved = smi_file or kernel_log_file
+    hardware = judge(read_saved(host, smi_file, kernel_log_file)) if is_saved else observe_hardware(host, timeout)
+    return {
+        "changed": False,
+        "healthy": _is_healthy(hardware),
+        "action": hardware.action,
+        "gpus": [{**describe_gpu(gpu), "findings": list(map(asdict, gpu.findings))} for gpu in hardware.gpus],
+        "findings": list(map(asdict, hardware.findings)),
+        "virtualization": hardware.virtualization,
+        "unknown": hardware.unknown,
+    }
+
+
+def describe_gpu(gpu: GpuHealth) -> dict[str, Any]:
+    identity = {"address": gpu.address, "uuid": gpu.uuid, "serial": gpu.serial, "vbios": gpu.vbios, "name": gpu.name}
+    return {**identity, "action": gpu.action, "unknown": gpu.unknown}
+
+
+def _is_healthy(hardware: Hardware) -> bool | None:
+    if hardware.action != NONE:
+        return False
+    is_read = hardware.gpus and all(gpu.name for gpu in hardware.gpus) and not {SMI, KERNEL_LOG} & {*hardware.unknown}
+    return True if is_read else None

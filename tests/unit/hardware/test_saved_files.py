@@ -1,0 +1,148 @@
+"""`nvidia_gpu_health` on saved output: invented, and users' real files where there are some."""
+
+import gzip
+import os
+import random
+from xml.etree import ElementTree
+
+import pytest
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.findings import Refusal
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.host import Host
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._hardware.result import check_health
+
+from tests.support.gpu_reports import QUIET_LOG, REMAP_PENDING, plant, smi_report, xid
+
+XML, LOG = smi_report({}, REMAP_PENDING, {}), QUIET_LOG + xid(79, index=2)
+HEALTHY = "a100-v12 a100mig-v12 a10g-v11 gb200-v13 gb300-v13 h100-v13 l40s-v13 p2000-v12 rtx4000ada-v13 t4-v11 t4-v13"
+
+
+@pytest.fixture
+def check(tmp_path):
+    def run(xml=None, log=None):
+        files = {"/smi": xml, "/log": log}
+        for name, content in files.items():
+            (tmp_path / name[1:]).write_bytes(content if isinstance(content, bytes) else (content or "").encode())
+        return check_health(Host(str(tmp_path)), 1, *(None if files[name] is None else name for name in files))
+
+    return run
+
+
+def actions(result):
+    return [gpu["action"] for gpu in result["gpus"]]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"])
+@pytest.mark.parametrize("line_end", ["\r\n", "\r"])
+def test_files_read_the_same_however_they_were_saved(check, encoding, line_end):
+    result = check(*(text.replace("\n", line_end).encode(encoding) for text in (XML, LOG)))
+    assert (result, actions(result)) == (check(XML, LOG), ["none", "reset", "reboot"])
+
+
+@pytest.mark.parametrize(
+    "prefix", ["Jan 05 10:00:00 gpu1 kernel: ", "kern  :warn  : [12.5] ", "4,812,1250,-;", "\x1b[32m[12.5] \x1b[0m"]
+)
+def test_what_stands_before_a_logs_lines_does_not_matter(check, prefix):
+    assert check(XML, "".join(prefix + line for line in LOG.splitlines(keepends=True))) == check(XML, LOG)
+
+
+def test_text_from_a_web_page_reads_the_same(check):
+    assert check(*(text.replace(" ", "\u00a0") for text in (XML, LOG))) == check(XML, LOG)
+
+
+def test_text_around_the_xml_and_odd_process_names_do_not_matter(check):
+    busy = XML.replace("</gpu>", "<processes><process_name>a&b<\x01 GPU is lost</process_name></processes></gpu>")
+    assert check(f"$ nvidia-smi -q -x\nWARNING: <invented>\n{smi_report({})}{busy}$ ") == check(XML)
+
+
+def test_a_warning_of_the_inforom_counts(check):
+    assert actions(check(f"WARNING: infoROM is corrupted at gpu 0000:17:00.0\n{smi_report({})}")) == ["inspect"]
+
+
+def test_what_was_not_given_is_unknown_and_not_healthy(check):
+    xml = smi_report({})
+    results = [check(xml, QUIET_LOG), check(xml), check(xml, "-- No entries --\n"), check(log=QUIET_LOG)]
+    assert [(each["healthy"], each["unknown"]) for each in results] == [
+        (True, []),
+        (None, ["kernel_log"]),
+        (None, ["kernel_log"]),
+        (None, ["nvidia_smi"]),
+    ]
+
+
+def test_a_log_alone_lists_the_gpus_that_it_names(check):
+    assert [(gpu["address"], gpu["action"]) for gpu in check(log=LOG)["gpus"]] == [("0000:37:00.0", "reboot")]
+
+
+@pytest.mark.parametrize(
+    ("xml", "log", "cause"),
+    [
+        ("", None, "it is empty"),
+        ("==== NVSMI LOG ====", None, 'no XML, and begins with "==== NVSMI'),
+        (XML[:900], None, "cut short"),
+        (XML.replace("</uuid>", "", 1), None, "damaged: mismatched tag"),
+        ("<nvidia_smi_log></nvidia_smi_log>", None, "lists 0 GPUs"),
+        ("<nvidia_smi_log><gpu/></nvidia_smi_log>", None, "no PCI address"),
+        ('<!DOCTYPE x [<!ENTITY a "b">]><nvidia_smi_log>&a;</nvidia_smi_log>', None, "undefined entity"),
+        (XML, gzip.compress(LOG.encode()), "not text"),
+        (XML, XML, "Give it as smi_file"),
+    ],
+    ids=range(9),
+)
+def test_a_file_that_cannot_be_judged_is_refused_with_the_cause(check, xml, log, cause):
+    with pytest.raises(Refusal, match=f"hardware_file_invalid.*{cause}"):
+        check(xml, log)
+
+
+def test_a_file_that_is_missing_endless_or_too_large_is_refused_unread(tmp_path):
+    os.mkfifo(tmp_path / "pipe")
+    (tmp_path / "large").touch()
+    os.truncate(tmp_path / "large", 17 << 20)
+    for name, cause in (("absent", "No such file"), ("pipe", "not a regular file"), ("large", "larger than 16 MiB")):
+        with pytest.raises(Refusal, match=f"smi_file /{name} .*{cause}"):
+            check_health(Host(str(tmp_path)), 1, f"/{name}", None)
+
+
+def test_any_damage_gives_a_verdict_or_a_refusal(check):
+    chance, outcomes = random.Random(1), set()
+    for __ in range(200):
+        cuts = [(text, chance.randrange(len(text))) for text in (XML, LOG)]
+        damaged = [text[:at] + chance.choice(["", "9" * 5000, "<", "²"]) + text[at + 2 :] for text, at in cuts]
+        try:
+            outcomes.add(check(*damaged)["changed"])
+        except Refusal as refusal:
+            outcomes.add(refusal.findings[0].code)
+    assert outcomes == {False, "hardware_file_invalid"}
+
+
+@pytest.mark.parametrize("name", HEALTHY.split())
+def test_a_real_healthy_node_has_no_finding_and_a_planted_fault_is_found(check, sample, name):
+    xml = sample(f"smi-{name}.xml")
+    result = check(xml, sample("dmesg-xid13-43-app.txt"))
+    assert (result["healthy"], result["findings"], [each for gpu in result["gpus"] for each in gpu["findings"]]) == (
+        True,
+        [],
+        [],
+    )
+    assert all(gpu["uuid"] and gpu["serial"] and gpu["vbios"] and gpu["name"] for gpu in result["gpus"])
+    root = ElementTree.fromstring(xml)
+    plant(root.findall("gpu")[-1], REMAP_PENDING)
+    assert actions(check(ElementTree.tostring(root))) == [*actions(result)[:-1], "reset"]
+
+
+@pytest.mark.parametrize(
+    ("xml", "log", "wanted"),
+    [
+        ("smi-gb200mockecc-v13.xml", None, "replace none"),
+        ("smi-gb200mockfabric-v13.xml", None, "none inspect"),
+        ("smi-gb200mocklost-v13.xml", None, "replace reboot"),
+        ("nvidia-smi-gpu-off-bus.txt", None, "reboot"),
+        (None, "dmesg-xid119-gsp.txt", "reset"),
+        (None, "dmesg-xid13-31-109.txt", "reset"),
+        (None, "dmesg-xid13-43-app.txt", "none"),
+        (None, "dmesg-xid149-154-nvlink.txt", "reset reset reset reset"),
+        (None, "dmesg-xid48-63-94.txt", "reset"),
+        (None, "dmesg-xid79-sxid20034.txt", "reboot"),
+    ],
+)
+def test_samples_of_faults_get_their_actions(check, sample, xml, log, wanted):
+    assert actions(check(xml and sample(xml), log and sample(log))) == wanted.split()
