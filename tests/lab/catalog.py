@@ -1,4 +1,4 @@
-"""The images in the lab's registry: busybox and one script, under upstream's references."""
+"""The images in the lab's registry: busybox and a few scripts, under upstream's references."""
 
 import hashlib
 import json
@@ -24,6 +24,10 @@ _NFD = "registry.k8s.io/nfd/node-feature-discovery:v0.19.0"
 # Invented, so that there is a release to upgrade to.
 NEXT_OPERATOR = "v26.7.1"
 _SAMPLE = "nvcr.io/nvidia/k8s/cuda-sample:vectoradd-cuda12.5.0"
+_DCGM = "nvcr.io/nvidia/cloud-native/dcgm:4.6.0-1-ubuntu24.04"
+_PYTORCH = "nvcr.io/nvidia/pytorch:26.01-py3"
+# What one image has and the others lack: by its path there, a file under files/workloads.
+_WORKLOADS = {_DCGM: {"/usr/bin/dcgmi": "dcgmi"}, _PYTORCH: {"/usr/bin/all_reduce_perf_mpi": "all_reduce_perf"}}
 
 
 def _drivers() -> dict[str, dict[str, str]]:
@@ -52,6 +56,8 @@ IMAGES: dict[str, dict[str, str]] = {
     # As upstream's, these take every GPU when they run under the nvidia runtime without a limit.
     "nvcr.io/nvidia/cuda:12.4.1-base-ubuntu22.04": {"NVIDIA_VISIBLE_DEVICES": "all"},
     _SAMPLE: {"NVIDIA_VISIBLE_DEVICES": "all"},
+    _DCGM: {"NVIDIA_VISIBLE_DEVICES": "all"},
+    _PYTORCH: {"NVIDIA_VISIBLE_DEVICES": "all"},
 }
 # The parts of every manifest made so far, by digest.
 BLOBS: dict[str, bytes] = {}
@@ -64,6 +70,8 @@ def digest(content: bytes) -> str:
 @cache
 def manifest(reference: str) -> bytes:
     layers = [_blob("layer.v1.tar", layer) for layer in (images.busybox_layer(), _programs())]
+    if own := _WORKLOADS.get(reference):
+        layers.append(_blob("layer.v1.tar", tar({path: template(f"workloads/{name}") for path, name in own.items()})))
     process = {
         "Env": ["PATH=/usr/bin:/bin", *(f"{name}={value}" for name, value in IMAGES[reference].items())],
         "Labels": {"lab.reference": reference},

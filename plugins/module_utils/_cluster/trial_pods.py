@@ -9,13 +9,17 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
 
+from .._common.host import Completed
 from .._common.redact import redact
-from .._common.wait import pause
+from .._common.wait import growing_pause, pause
 from . import admission, pods, room
-from .kubectl import Kubectl, Object
+from .kubectl import Kubectl, Object, last_line
 
 # Enough for CUDA to start, and for a package manager to read its indexes.
 LIMITS = {"cpu": "500m", "memory": "512Mi"}
+# The annotation of a pod whose result is in its log.
+KEEPS_LOG = "gpufleet.nvidia/keeps-log"
+_LONGEST_LOG = 1 << 20
 _POLL_SECONDS = 1
 _NO_ROOM = re.compile(r"Insufficient \S|Too many pods|cannot allocate all claims")
 _UNPULLABLE = re.compile(r"ErrImageNeverPull|InvalidImageName|ImagePullBackOff")
@@ -36,6 +40,8 @@ class Outcome:
     pulled: bool = False
     # Of its first container.
     exit_code: int | None = None
+    # Of a pod with KEEPS_LOG. It is not redacted, since that could break its JSON.
+    log: str = ""
 
     @property
     def is_unpullable(self) -> bool:
@@ -169,14 +175,23 @@ def _await(kubectl: Kubectl, started: Sequence[Object], selector: str, timeout: 
         for pod in running:
             name = pod["metadata"]["name"]
             outcome = _judge(pod, containers[name], pods.trouble_of(pod, events), time.monotonic() - began, timeout)
-            if outcome and outcome.result == "failed" and outcome.exit_code is not None:
-                log = kubectl.attempt("logs", name, namespace, f"--container={containers[name][0]}", "--tail=5").stdout
+            logs = ("logs", name, namespace, f"--container={containers[name][0]}")
+            if outcome and outcome.pulled and KEEPS_LOG in pod["metadata"].get("annotations", {}):
+                outcome = _with_log(outcome, kubectl.attempt(*logs, f"--limit-bytes={_LONGEST_LOG}"))
+            elif outcome and outcome.result == "failed" and outcome.exit_code is not None:
+                log = kubectl.attempt(*logs, "--tail=5").stdout
                 ending = f" Its log ends: {redact(log.strip())}" if log.strip() else ""
                 outcome = replace(outcome, detail=f"{outcome.detail}{ending}".strip())
             outcomes.update({name: outcome} if outcome else {})
         if all(pod["metadata"]["name"] in outcomes for pod in running):
             return outcomes
-        pause(_POLL_SECONDS)
+        pause(max(_POLL_SECONDS, growing_pause(time.monotonic() - began)))
+
+
+def _with_log(outcome: Outcome, logs: Completed) -> Outcome:
+    if logs.ok:
+        return replace(outcome, log=logs.stdout)
+    return replace(outcome, detail=f"{outcome.detail} Its log cannot be read: {last_line(logs)}".strip())
 
 
 def _judge(pod: Object, ours: Sequence[str], trouble: str, waited: float, timeout: int) -> Outcome | None:

@@ -7,9 +7,11 @@ from dataclasses import replace
 
 from ...module_utils._cluster.resources import is_gpu_resource
 from ...module_utils._cluster.snapshot import Cluster, KubeNode
+from ...module_utils._common.codes import acceptance
 from ...module_utils._common.codes import handoff as codes
 from ...module_utils._common.findings import Finding
 from ...module_utils._common.wait import polls
+from .._acceptance.verdict import POD, Applicant, Verdict
 from .._clients.cluster import ClusterClient
 from .._health import allocator
 from .._health.check import Result, awaited, first_finding
@@ -22,7 +24,14 @@ from .member import HOST, Member, Placed, place
 from .trial import Subject, is_busy, isolation_faults, pod_faults
 
 _BUSY_PAUSE = 10
-_BESIDE = (codes.GPUS_NOT_ISOLATED.name, codes.ISOLATION_UNCHECKED.name)
+_BESIDE = (
+    codes.GPUS_NOT_ISOLATED.name,
+    codes.ISOLATION_UNCHECKED.name,
+    acceptance.DIAGNOSTICS_REMARK.name,
+    acceptance.BANDWIDTH_UNJUDGED.name,
+    acceptance.BANDWIDTH_UNRECORDED.name,
+)
+_UNCHECKED = (codes.GPUS_BUSY.name, acceptance.LEVEL_UNCHECKED.name)
 
 
 def first_fault(placed: Placed, cluster: Cluster) -> Finding | None:
@@ -86,6 +95,20 @@ def prove(
     return {host: of_pods.get(host) or fault for host, fault in found.items() if fault or host in subjects}
 
 
+def applicants_among(
+    members: Mapping[str, Member],
+    cluster: Cluster,
+    faults: Mapping[str, Finding | None],
+    desired: Mapping[str, VerifySettings],
+) -> dict[str, Applicant]:
+    """The hosts that have passed `prove` with its pods."""
+    return {
+        host: Applicant(each.member, each.node, desired[host])
+        for host, each in observe(members, cluster).items()
+        if each.node and each.runs_containers and not _is_error(faults.get(host))
+    }
+
+
 def _leak(member: Member, cluster: Cluster, fault: Finding) -> Finding:
     """A node that is yet to be closed serves its pods. One that is set to be closed, and is not, has a fault."""
     policy = cluster.policy
@@ -113,21 +136,30 @@ def proof_table(
     *,
     ran_pods: bool,
     cluster: Cluster | None = None,
+    verdicts: Mapping[str, Verdict] | None = None,
 ) -> list[str]:
-    """With `cluster`, the GPUs of a node that shares them are followed by the number of shares."""
+    """With `cluster`, shared GPUs are followed by the number of shares. `verdicts` add the level and the bandwidth."""
     nodes = {each.host: each.node for each in place(members, cluster)[0]} if cluster else {}
-    rows = [["NODE", "GPUS", "DRIVER", "RESULT"]]
+    rows = [["NODE", "GPUS", "DRIVER", "LEVEL", "GB/S", "RESULT"]]
     for host in hosts:
-        member, fault = members.get(host), faults.get(host)
+        member, fault, verdict = members.get(host), faults.get(host), (verdicts or {}).get(host)
         if member is None:
-            rows.append([host, "?", "?", "not read"])
+            rows.append([host, "?", "?", "?", "?", "not read"])
         elif member.has_cards or fault:
             healthy = "a pod used a GPU" if ran_pods else "healthy; check mode runs no pod"
+            healthy = "passed" if verdict and verdict.level != POD else healthy
             result = fault.code if fault else healthy if host in faults else "skipped: its GPUs go to VMs"
             result = f"{healthy}; {result}" if fault and fault.code in _BESIDE and fault.severity != "error" else result
-            result = f"not checked: {result}" if is_busy(fault) else result
-            rows.append([host, _gpus(member, nodes.get(host)), member.driver_version or "-", result])
-    return align(rows)
+            result = f"not checked: {result}" if fault and fault.code in _UNCHECKED else result
+            described = [host, _gpus(member, nodes.get(host)), member.driver_version or "-"]
+            rows.append([*described, *level_columns(verdict).values(), result])
+    return align([[*row[:3], row[-1]] for row in rows] if verdicts is None else rows)
+
+
+def level_columns(verdict: Verdict | None) -> dict[str, str]:
+    """For the table and the results."""
+    measured = verdict and verdict.bandwidth
+    return {"level": verdict.level if verdict else "-", "bandwidth": f"{measured:.1f}" if measured else "-"}
 
 
 def _gpus(member: Member, node: KubeNode | None) -> str:

@@ -17,7 +17,11 @@ from . import isolation, serving
 
 Object = dict[str, Any]
 
-_SAMPLE_REGISTRY, _SAMPLE = "nvcr.io", "nvidia/k8s/cuda-sample:vectoradd-cuda12.5.0"
+_REGISTRY = "nvcr.io"
+_SAMPLE = "nvidia/k8s/cuda-sample:vectoradd-cuda12.5.0"
+# The exporter's image lacks the diagnostics' plugins.
+_DCGM = "nvidia/cloud-native/dcgm:4.6.0-1-ubuntu24.04"
+_NCCL_TESTS = "nvidia/pytorch:26.01-py3"
 # The driver branches of CUDA 12 that are older than the sample's.
 _OLDER_CUDA_12 = range(525, 555)
 _HAS_GPUS = 3
@@ -45,7 +49,7 @@ class Run:
     """Pods that are started, awaited and removed together, each for one key."""
 
     def __init__(self, purpose: str, namespace: str, timeout: int) -> None:
-        self._purpose, self._namespace, self._timeout = purpose, namespace, timeout
+        self._purpose, self._namespace, self.timeout = purpose, namespace, timeout
         self._id = secrets.token_hex(4)
         self.selector = f"{TRIAL_LABEL}={self._id}"
         self._keys: dict[str, str] = {}
@@ -64,13 +68,13 @@ class Run:
                 "annotations": {**NO_MESH_ANNOTATIONS},
             },
             "spec": {
-                "containers": [{**each, "securityContext": _UNPRIVILEGED} for each in containers],
+                "containers": [{"securityContext": _UNPRIVILEGED, **each} for each in containers],
                 "tolerations": [{"operator": "Exists"}],
                 "restartPolicy": "Never",
                 "automountServiceAccountToken": False,
                 "terminationGracePeriodSeconds": 1,
                 # Frees what it holds even if this run is killed.
-                "activeDeadlineSeconds": self._timeout,
+                "activeDeadlineSeconds": self.timeout,
                 "imagePullSecrets": [{"name": secret} for secret in pull_secrets],
                 **spec,
             },
@@ -85,7 +89,7 @@ class Run:
         if dry_run:
             found = access.dry_run_pods(self.objects)
         else:
-            found = access.run_pods(self.objects, self.selector, self._timeout)
+            found = access.run_pods(self.objects, self.selector, self.timeout)
         return {self._keys[name]: outcome for name, outcome in found.items()}
 
 
@@ -95,15 +99,25 @@ def small(limits: Mapping[str, str] = LIMITS) -> Object:
 
 
 def verify_image(stack: StackSettings, desired: VerifySettings) -> tuple[str, str]:
+    return _image(desired.verify_image, _SAMPLE, stack)
+
+
+def diagnostics_image(stack: StackSettings, desired: VerifySettings) -> tuple[str, str]:
+    return _image(desired.verify_diagnostics_image, _DCGM, stack)
+
+
+def bandwidth_image(stack: StackSettings, desired: VerifySettings) -> tuple[str, str]:
+    return _image(desired.verify_bandwidth_image, _NCCL_TESTS, stack)
+
+
+def _image(own: str | None, default: str, stack: StackSettings) -> tuple[str, str]:
     """Its source, and the reference that nodes pull."""
-    if desired.verify_image:
-        return desired.verify_image, desired.verify_image
-    return f"{_SAMPLE_REGISTRY}/{_SAMPLE}", f"{stack.registry or _SAMPLE_REGISTRY}/{_SAMPLE}"
+    return (own, own) if own else (f"{_REGISTRY}/{default}", f"{stack.registry or _REGISTRY}/{default}")
 
 
 def verify_images(stack: StackSettings, desired: VerifySettings) -> list[tuple[str, str]]:
-    """For the list that an air-gapped site mirrors."""
-    return [verify_image(stack, desired)]
+    """For the list that an air-gapped site mirrors. It has every level's, since a level is often chosen for one run."""
+    return [image(stack, desired) for image in (verify_image, diagnostics_image, bandwidth_image)]
 
 
 def pod_faults(
@@ -215,28 +229,44 @@ def _add_test_pod(
     resources = small() if is_sample else {"limits": {}}
     container: Object = {"name": "gpu", "image": verify_image(stack, desired)[1], "resources": resources}
     container.update({"command": list(desired.verify_command)} if desired.verify_command else {})
-    # Not `nodeName`: only the scheduler allocates a claim, and knows which GPUs it has promised to other pods.
-    here = {"matchFields": [{"key": "metadata.name", "operator": "In", "values": [node.name]}]}
-    spec: Object = {
-        "affinity": {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [here]}}}
-    }
+    spec: Object = {}
     if not desired.verify_image and _may_be_older_cuda_12(subject.driver_version):
         # The sample runs on any driver of CUDA 12. But its image lists only some as fit, and holds
         # forward-compatibility libraries that the toolkit would prefer, and that reject GeForce cards.
         container["env"] = [{"name": "NVIDIA_DISABLE_REQUIRE", "value": "true"}]
         container["volumeMounts"] = [{"name": "no-compat", "mountPath": "/usr/local/cuda/compat"}]
         spec["volumes"] = [{"name": "no-compat", "emptyDir": {}}]
+    add_gpu_pod(run, key, container, node, cluster, stack, **spec)
+
+
+def add_gpu_pod(
+    run: Run,
+    key: str,
+    container: Object,
+    node: KubeNode,
+    cluster: Cluster,
+    stack: StackSettings,
+    all_gpus: int | None = None,
+    **spec: Any,
+) -> Object:
+    """It gets one GPU, instance or share. With `all_gpus`, the number that the node has, it leaves none to others."""
+    # Not `nodeName`: only the scheduler allocates a claim, and knows which GPUs it has promised to other pods.
+    here = {"matchFields": [{"key": "metadata.name", "operator": "In", "values": [node.name]}]}
+    spec["affinity"] = {
+        "nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [here]}}
+    }
     if serving.uses_dra(cluster, node):
-        resources["claims"] = [{"name": "gpu"}]
+        container["resources"]["claims"] = [{"name": "gpu"}]
         pod = run.add_pod(key, [container], stack.pull_secrets, **spec)
         pod["spec"]["resourceClaims"] = [{"name": "gpu", "resourceClaimName": pod["metadata"]["name"]}]
-        run.objects.insert(-1, _claim(pod["metadata"], node, cluster))
-        return
-    resources["limits"][tested_resource(node)] = "1"
+        run.objects.insert(-1, _claim(pod["metadata"], node, cluster, all_gpus))
+        return pod
+    every_share = {name: str(count) for name, count in node.allocatable.items() if count}
+    container["resources"]["limits"].update(every_share if all_gpus else {tested_resource(node): "1"})
     # The pod asks as users' pods do, or it would prove a way that they do not take.
     if "nvidia" in cluster.runtime_classes and not serving.injects_by_cdi(cluster, node):
         spec["runtimeClassName"] = "nvidia"
-    run.add_pod(key, [container], stack.pull_secrets, **spec)
+    return run.add_pod(key, [container], stack.pull_secrets, **spec)
 
 
 def _may_be_older_cuda_12(driver_version: str | None) -> bool:
@@ -244,9 +274,10 @@ def _may_be_older_cuda_12(driver_version: str | None) -> bool:
     return not branch.isdigit() or int(branch) in _OLDER_CUDA_12
 
 
-def _claim(metadata: Object, node: KubeNode, cluster: Cluster) -> Object:
+def _claim(metadata: Object, node: KubeNode, cluster: Cluster, count: int | None) -> Object:
     version = next((each for each in _DRA_VERSIONS if f"{_DRA}/{each}" in cluster.api_versions), _DRA_VERSIONS[0])
-    wanted = {"deviceClassName": "gpu.nvidia.com" if "gpu" in node.dra_devices else "mig.nvidia.com"}
+    wanted: Object = {"deviceClassName": "gpu.nvidia.com" if "gpu" in node.dra_devices else "mig.nvidia.com"}
+    wanted.update({"allocationMode": "ExactCount", "count": count} if count else {})
     request = {"name": "gpu", **(wanted if version == "v1beta1" else {"exactly": wanted})}
     spec = {"devices": {"requests": [request]}}
     return {"apiVersion": f"{_DRA}/{version}", "kind": "ResourceClaim", "metadata": metadata, "spec": spec}

@@ -30,7 +30,7 @@ def results_of(playbook: str, outcomes: Mapping[str, Outcome]) -> dict[str, Any]
     for host, outcome in outcomes.items():
         findings = [*outcome.findings, *([skip_finding(outcome.skipped_for)] if outcome.skipped_for else [])]
         nodes[host] = {
-            **(outcome.columns if playbook == "site" else {}),
+            **(outcome.columns if playbook in ("site", "verify") else {}),
             "outcome": _text(outcome),
             "seconds_out_of_service": outcome.seconds,
             "skipped_for": outcome.skipped_for,

@@ -9,9 +9,11 @@
   register: __operator_handoff_wait
 
 - name: Observe again, since the operator may have brought a driver meanwhile
-  ansible.builtin.import_tasks: observe.yml
+  gpufleet.nvidia.private_step:
+    operation: verify
+    step: observe
 
-- name: Check each layer, and run a pod on each healthy node # noqa: run-once[task]
+- name: Check each layer, and run the pods of each healthy node's level # noqa: run-once[task]
   gpufleet.nvidia.private_step:
     operation: verify
     step: check

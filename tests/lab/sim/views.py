@@ -36,6 +36,7 @@ def show(functions: list[Record], modules: dict[str, Record]) -> None:
     _mirror(KERNEL / "module", _modules(modules))
     _mirror(KERNEL / "driver", _proc_driver(nvidia, gpus) if nvidia else {})
     tables: Files = {"gpus": gpu_table(gpus), "fabric": fabric_table(gpus if _has_nvlink(nvidia) else [])}
+    tables |= {fault.name: fault.read_text() for fault in Path("/var/lib/lab/faults").glob("load-*")}
     _mirror(NVML, {"version": f"{nvidia['version']}\n", **tables} if nvidia else {})
     if ENROLLED.exists():
         _mirror(Path("/sys/firmware/efi"), {"mok-variables/MokListRT": bytes(44) + ENROLLED.read_bytes()})
