@@ -71,7 +71,7 @@ def read_report(log: str) -> Report | None:
     try:
         whole = json.JSONDecoder().raw_decode(log, start.start())[0]
         return _report(next(iter(whole.values())))
-    except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
+    except (ValueError, KeyError, TypeError, AttributeError, OverflowError, RecursionError):
         return None
 
 
