@@ -25,9 +25,14 @@ _NFD = "registry.k8s.io/nfd/node-feature-discovery:v0.19.0"
 NEXT_OPERATOR = "v26.7.1"
 _SAMPLE = "nvcr.io/nvidia/k8s/cuda-sample:vectoradd-cuda12.5.0"
 _DCGM = "nvcr.io/nvidia/cloud-native/dcgm:4.6.0-1-ubuntu24.04"
+_EXPORTER = "nvcr.io/nvidia/k8s/dcgm-exporter:4.6.0-4.8.3-distroless"
 _PYTORCH = "nvcr.io/nvidia/pytorch:26.01-py3"
 # What one image has and the others lack: by its path there, a file under files/workloads.
-_WORKLOADS = {_DCGM: {"/usr/bin/dcgmi": "dcgmi"}, _PYTORCH: {"/usr/bin/all_reduce_perf_mpi": "all_reduce_perf"}}
+_WORKLOADS = {
+    _DCGM: {"/usr/bin/dcgmi": "dcgmi"},
+    _PYTORCH: {"/usr/bin/all_reduce_perf_mpi": "all_reduce_perf"},
+    _EXPORTER: {"/usr/bin/dcgm-metrics": "dcgm-metrics"},
+}
 
 
 def _drivers() -> dict[str, dict[str, str]]:
@@ -47,7 +52,7 @@ IMAGES: dict[str, dict[str, str]] = {
     "nvcr.io/nvidia/cloud-native/k8s-driver-manager:v0.12.0": {},
     f"nvcr.io/nvidia/k8s/container-toolkit:v{_TOOLKIT}": {"TOOLKIT_VERSION": _TOOLKIT},
     "nvcr.io/nvidia/k8s-device-plugin:v0.20.0": {"NVIDIA_VISIBLE_DEVICES": "all"},
-    "nvcr.io/nvidia/k8s/dcgm-exporter:4.6.0-4.8.3-distroless": {},
+    _EXPORTER: {},
     "nvcr.io/nvidia/cloud-native/k8s-mig-manager:v0.15.0": {},
     "nvcr.io/nvidia/kubevirt-gpu-device-plugin:v1.6.0": {},
     "nvcr.io/nvidia/dra-driver-nvidia-gpu:v0.5.0": {},

@@ -9,7 +9,7 @@ from ...module_utils._cluster.cordon import FIELD_MANAGER
 from ...module_utils._cluster.snapshot import Cluster
 from ...module_utils._common.codes import node as codes
 from .._extras.admission import admission_policy
-from .._extras.alerts import prometheus_rule
+from .._extras.alerts import monitoring_objects
 from .._settings.handoff import StackSettings
 from .decide import Decision
 
@@ -45,7 +45,7 @@ def wanted_objects(decision: Decision, cluster: Cluster, desired: StackSettings)
     unwanted = []
     exempt = sorted({namespace, "kube-system", *desired.gpu_namespaces})
     for name, enabled, resource, objects in (
-        ("alerts", desired.alerts, _RULES, [prometheus_rule(namespace, desired.alert_labels)]),
+        ("alerts", desired.alerts, _RULES, monitoring_objects(namespace, desired.alert_labels)),
         ("admission_policy", desired.admission_policy, _POLICIES, admission_policy(exempt)),
     ):
         if enabled and resource not in cluster.resources and desired.delivery == "helm":

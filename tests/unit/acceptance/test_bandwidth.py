@@ -8,8 +8,8 @@ ROW = "  1073741824  268435456  float  sum  -1  9000.5  119.30  208.77  0  9001.
 CHECKED = "# Out of bounds values : 0 OK\n"
 
 
-def test_a_real_run_counts_at_its_largest_size(samples):
-    log = (samples / "nccl-allreduce-a100-pass.txt").read_text()
+def test_a_real_run_counts_at_its_largest_size(sample):
+    log = sample("nccl-allreduce-a100-pass.txt")
     assert (bandwidth.read_bandwidth(log), bandwidth.wrong_values(log)) == (231.72, None)
 
 

@@ -99,6 +99,6 @@ def test_no_cut_or_garbled_report_crashes_and_no_cut_one_is_read():
         ("v4-fail", 2, "diagnostics_failed"),
     ],
 )
-def test_real_reports(samples, name, gpus, code):
-    found = finding((samples / f"dcgmi-diag-{name}.json").read_text(), gpus)
+def test_real_reports(sample, name, gpus, code):
+    found = finding(sample(f"dcgmi-diag-{name}.json"), gpus)
     assert (found and found.code) == code

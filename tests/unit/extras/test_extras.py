@@ -2,7 +2,13 @@ import json
 import re
 
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._extras.admission import admission_policy
-from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._extras.alerts import METRICS_CSV, prometheus_rule
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._extras.alerts import (
+    METRICS_CSV,
+    monitoring_objects,
+    prometheus_rule,
+)
+
+from tests.support.handoff import Fleet
 
 
 def rows(text):
@@ -16,8 +22,8 @@ def test_each_metric_has_one_row_of_three_columns():
     assert len(names) == len(set(names))
 
 
-def test_the_list_has_every_metric_that_an_alert_uses():
-    used = set(re.findall(r"DCGM_\w+", json.dumps(prometheus_rule("gpus", {}))))
+def test_the_list_has_every_metric_that_an_alert_or_a_panel_uses():
+    used = set(re.findall(r"DCGM_\w+[A-Z]\b", json.dumps(monitoring_objects("gpus", {}))))
     assert used
     assert used <= {row[0] for row in rows(METRICS_CSV)}
 
@@ -32,8 +38,18 @@ def test_the_rule_carries_the_namespace_and_labels():
     assert (metadata["namespace"], metadata["labels"]) == ("gpus", {"release": "monitoring"})
 
 
+def test_the_dashboard_comes_and_goes_with_the_alerts():
+    fleet = Fleet()
+    fleet.add("a")
+    fleet.state.resources.append("prometheusrules.monitoring.coreos.com")
+    (shipped,) = [each for each in fleet.planned(alerts=True)[1].objects if each["kind"] == "ConfigMap"]
+    assert shipped["metadata"]["labels"] == {"grafana_dashboard": "1"}
+    assert json.loads(shipped["data"]["gpufleet-dashboard.json"])["uid"] == "gpufleet-nvidia"
+    assert shipped in fleet.planned()[1].unwanted
+
+
 def test_nothing_looks_like_jinja():
-    assert not re.search(r"\{[{%#]", json.dumps([prometheus_rule("gpus", {}), admission_policy(["gpus"])]))
+    assert not re.search(r"\{[{%#]", json.dumps([monitoring_objects("gpus", {}), admission_policy(["gpus"])]))
 
 
 def test_the_order_and_repetition_of_namespaces_change_nothing():
