@@ -45,9 +45,10 @@ DCGM_FI_PROF_PCIE_RX_BYTES, gauge, Bytes per second that reach the GPU over PCIe
 _PLUGIN_DAEMONSETS = ".*nvidia-device-plugin(-daemonset)?|.*nvidia.*-kubelet-plugin"
 # Those for which NVIDIA's catalogue asks for a reset or a reboot. The exporter does not pass on whether one of
 # 144 to 150 was fatal, but then the driver also announces a recovery action, with 154.
-FATAL_XIDS = (46, 48, 62, 64, 74, 79, 95, 109, 110, 119, 120, 136, 140, 143, 151, 154, 155, 156, 158)
+FATAL_XIDS = (46, 48, 62, 64, 74, 79, 95, 109, 110, 119, 120, 136, 140, 143, 151, 154, 155, 156, 158, 159)
 
 _UP = 'up{job=~".*dcgm-exporter.*"}'
+_EXPORTER_PODS = 'kube_pod_info{pod=~".*dcgm-exporter.*"}'
 # The exporter leaves out each value that it cannot read. A vGPU has no temperature, and a MIG slice no utilisation.
 _SIGNS_OF_LIFE = '{__name__=~"DCGM_FI_DEV_(GPU_TEMP|GPU_UTIL|FB_USED)"}'
 _GPU = "node, gpu, UUID"
@@ -136,7 +137,7 @@ def _fault_alerts() -> list[dict[str, Any]]:
 
 def _watch_alerts() -> list[dict[str, Any]]:
     down = f"{_UP} == 0"
-    nameless = f"{down} unless on (instance) {_TARGET} unless on (namespace, pod) kube_pod_info"
+    nameless = f"{down} unless on (instance) {_TARGET} unless on (namespace, pod) {_EXPORTER_PODS}"
     gpu_nodes = 'group by (node) (kube_node_status_capacity{resource=~"nvidia_com_(gpu|mig).*"} > 0)'
     used, free, engine = (
         _per_gpu(metric, "GPU_I_ID")
@@ -240,7 +241,8 @@ def _per_gpu(metric: str, *more_labels: str) -> str:
 
 def _nodes_with(targets: str) -> str:
     """An exporter that has never answered is known only to kube-state-metrics."""
-    return f"group by (node) ({_TARGET} and on (instance) {targets} or kube_pod_info and on (namespace, pod) {targets})"
+    answered = f"{_TARGET} and on (instance) {targets}"
+    return f"group by (node) ({answered} or {_EXPORTER_PODS} and on (namespace, pod) {targets})"
 
 
 def _firing(alert: str) -> str:

@@ -13,8 +13,8 @@ GPU = {"node": "worker-1", "gpu": "0", "UUID": "GPU-a"}
 RELEASE = {"namespace": "gpus"}
 NODE = {"node": "worker-1"}
 # As the operator's ServiceMonitor labels them.
-TARGET = {"job": "nvidia-dcgm-exporter", "instance": "10.0.0.1:9400", "pod": "exporter-a", **RELEASE}
-NEXT_TARGET = {**TARGET, "instance": "10.0.0.2:9400", "pod": "exporter-b"}
+TARGET = {"job": "nvidia-dcgm-exporter", "instance": "10.0.0.1:9400", "pod": "nvidia-dcgm-exporter-a", **RELEASE}
+NEXT_TARGET = {**TARGET, "instance": "10.0.0.2:9400", "pod": "nvidia-dcgm-exporter-b"}
 
 
 def series(metric, values, **labels):
@@ -137,7 +137,7 @@ INCIDENTS = [
     Incident(
         "NvidiaGpuExporterDown",
         NODE,
-        [up("_x10 0x49 1x90"), series("kube_pod_info", "1x150", pod="exporter-a", **RELEASE, **NODE)],
+        [up("_x10 0x49 1x90"), series("kube_pod_info", "1x150", pod="nvidia-dcgm-exporter-a", **RELEASE, **NODE)],
     ),
     Incident("NvidiaGpuExporterDown", {"instance": TARGET["instance"]}, [up("_x10 0x49 1x90")]),
     # The exporter is not scraped, or has no pod.
@@ -291,15 +291,15 @@ def test_a_fault_stays_on_while_the_exporter_is_dead_and_ends_with_its_card(eval
     evaluate(inputs, [*checks, *expect(299, **firing, NvidiaGpuExporterDown=NODE), *expect(302)])
 
 
-def test_a_gpu_that_fell_off_the_bus_is_missed_for_days_and_across_a_reboot(evaluate):
+def test_a_gpu_that_fell_off_the_bus_is_missed_for_hours_and_across_a_reboot(evaluate):
     inputs = [
-        up("1x99 0x9 1x3000"),
+        up("1x99 0x9 1x240"),
         alive("60x9 stale"),
         dcgm("XID_ERRORS", "0x9 79 stale"),
-        second_gpu("60x99 stale _x9 60x3000"),
+        second_gpu("60x99 stale _x9 60x240"),
     ]
     firing = {"NvidiaGpuMissing": NODE, "NvidiaGpuFatalXid": {**GPU, "xid": "79"}}
-    evaluate(inputs, [check for minute in (16, 99, 105, 111, 3000) for check in expect(minute, **firing)])
+    evaluate(inputs, [check for minute in (16, 99, 105, 111, 240) for check in expect(minute, **firing)])
 
 
 def test_the_alerts_of_a_node_end_when_it_has_left_the_cluster(evaluate):

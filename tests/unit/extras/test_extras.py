@@ -1,8 +1,11 @@
 import json
 import re
 
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._hardware import readings
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._hardware.xid_rules import gpu_faults
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._extras.admission import admission_policy
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._extras.alerts import (
+    FATAL_XIDS,
     METRICS_CSV,
     monitoring_objects,
     prometheus_rule,
@@ -54,3 +57,12 @@ def test_nothing_looks_like_jinja():
 
 def test_the_order_and_repetition_of_namespaces_change_nothing():
     assert admission_policy(["b", "a", "b"]) == admission_policy(["a", "b"])
+
+
+def test_the_xids_that_page_are_those_for_which_the_health_rules_reset_or_reboot():
+    def actions(xid):
+        text = "GPU recovery action changed from 0x0 (None) to 0x1 (GPU Reset Required)" if xid == 154 else ""
+        event = readings.Event(kind=readings.XID, address="0000:17:00.0", number=xid, text=text)
+        return {fault.action for fault in gpu_faults([event], event.address, None, reports_remaps=True)}
+
+    assert [xid for xid in range(200) if actions(xid) & {"reset", "reboot"}] == list(FATAL_XIDS)
