@@ -1,6 +1,7 @@
-"""`make bench`: site on converged nodes against a one-task ping playbook, a migration, large fleets, planning."""
+"""`make bench`: site on converged nodes against a one-task ping playbook, a migration, large fleets, and more."""
 
 import json
+import os
 import re
 import statistics
 import sys
@@ -10,10 +11,13 @@ from pathlib import Path
 
 from tests import planning_scale, scale
 from tests.lab import Lab, LabError
+from tests.support import offline
 from tests.support.migration import PERMITTED
 
-PARTS = ["planning", "site", "hosts", "migration", "nodes"]
+WITHOUT_LAB = ["planning", "render"]
+PARTS = [*WITHOUT_LAB, "site", "hosts", "migration", "nodes"]
 ROUNDS = 11
+DECLARED_HOSTS = 1000
 TARGET, LINES_TARGET, OVERHEAD_TARGET = 1.25, 30, 5
 PING = [{"hosts": "all", "gather_facts": False, "tasks": [{"ansible.builtin.ping": None}]}]
 
@@ -57,6 +61,23 @@ def measure_site(lab: Lab, ping: str) -> bool:
     return max(compare(lab, ping, limit) for limit in ("gpu1", "all")) <= TARGET and lines <= LINES_TARGET
 
 
+def measure_render() -> bool:
+    """One run of each, since the ping takes minutes."""
+    pools = [{}, {"operator_handoff_mig_layout": {"1g.10gb": 4}}, {"operator_handoff_sharing": "time_slicing"}]
+    hosts = {f"gpu-{index}": pools[index % len(pools)] for index in range(DECLARED_HOSTS)}
+    local = {"ansible_connection": "local", "ansible_python_interpreter": sys.executable, "ansible_become": False}
+    with tempfile.TemporaryDirectory() as scratch:
+        directory = Path(scratch)
+        env = offline.environment(directory, hosts, ansible_pipelining=True, **local)
+        env["PATH"] += f":{os.defpath}"
+        (directory / "ping.yml").write_text(json.dumps(PING))
+        render, ping = (scale.cost(env, directory, each) for each in ("gpufleet.nvidia.render", f"{scratch}/ping.yml"))
+    ratio = render.seconds / ping.seconds
+    figures = f"ping {ping.seconds:.1f} s  render {render.seconds:.1f} s, {render.megabytes:.0f} MB"
+    print(f"{DECLARED_HOSTS} declared hosts  {figures}  ratio {ratio:.2f} (target 1)")
+    return ratio <= 1
+
+
 def measure(lab: Lab, directory: Path, chosen: list[str]) -> bool:
     ping = directory / "ping.yml"
     ping.write_text(json.dumps(PING))
@@ -87,7 +108,8 @@ if __name__ == "__main__":
         sys.exit(f"bench: there is no part {unknown.pop()}; choose from {', '.join(PARTS)}")
     results = [planning_scale.measure_planning()] if "planning" in parts else []
     try:
-        results += [measure_on_lab(parts)] if set(parts) - {"planning"} else []
+        results += [measure_render()] if "render" in parts else []
+        results += [measure_on_lab(parts)] if set(parts) - set(WITHOUT_LAB) else []
     except LabError as error:
         sys.exit(f"bench: {error}")
     sys.exit(None if all(results) else "bench: a target is missed")

@@ -37,6 +37,7 @@ class Fleet:
         self.values = self.version = None
         self.objects: list[dict] = []
         self.holders: list = []
+        self.offending: list = []
         # Where the chart names others than the tables.
         self.chart_images: dict[str, str] = {}
 
@@ -127,6 +128,9 @@ class Fleet:
     def gpu_holders(self, awaited):
         self.awaited = awaited
         return self.holders
+
+    def offenders(self, exempt):
+        return [pod for pod in self.offending if pod.namespace not in exempt]
 
     def ensure_objects(self, wanted, unwanted=()):
         self.objects = list(wanted)

@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 
 import pytest
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._cluster.gpu_access import offence_of
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._extras.admission import admission_policy
 
 from tests.lab.commands import wait_for
@@ -35,6 +36,13 @@ def mounting(path, at="/mnt", **fields):
 def create(lab, manifest, namespace="default"):
     arguments = ("create", "--dry-run=server", f"--namespace={namespace}", "--filename=-")
     return lab.kubectl(*arguments, stdin=json.dumps(manifest), check=False)
+
+
+def judged(lab, manifest):
+    """As `create`, having checked that the plan's list of pods agrees with the API server."""
+    result = create(lab, manifest)
+    assert bool(offence_of(manifest)) == bool(result.returncode), result.stderr
+    return result
 
 
 def patch(lab, name, change, *options):
@@ -92,7 +100,7 @@ def guarded(lab):
     ids=str,
 )
 def test_the_variable_is_denied(guarded, entries):
-    assert_denied(create(guarded, pod(env=[{"name": VARIABLE, **entry} for entry in entries])), VARIABLE)
+    assert_denied(judged(guarded, pod(env=[{"name": VARIABLE, **entry} for entry in entries])), VARIABLE)
 
 
 @pytest.mark.parametrize(
@@ -112,7 +120,7 @@ def test_the_variable_is_denied(guarded, entries):
     ],
 )
 def test_a_host_path_to_the_devices_is_denied(guarded, path):
-    assert_denied(create(guarded, mounting(path)), "hostPath")
+    assert_denied(judged(guarded, mounting(path)), "hostPath")
 
 
 def test_the_api_server_itself_rejects_a_host_path_that_steps_back(guarded):
@@ -121,22 +129,22 @@ def test_the_api_server_itself_rejects_a_host_path_that_steps_back(guarded):
 
 @pytest.mark.parametrize("at", ["/var/run/nvidia-container-devices/all", "/tmp/../var//run/nvidia-container-devices/0"])
 def test_a_request_by_mount_point_is_denied(guarded, at):
-    assert_denied(create(guarded, mounting("/dev/null", at)), "nvidia-container-devices")
+    assert_denied(judged(guarded, mounting("/dev/null", at)), "nvidia-container-devices")
 
 
 @pytest.mark.parametrize("key", ["cdi.k8s.io/gpu", "nvidia.cdi.k8s.io/container.main"])
 def test_a_cdi_annotation_is_denied_also_when_added_later(guarded, key):
     annotations = {key: "nvidia.com/gpu=0"}
-    assert_denied(create(guarded, pod(annotations=annotations)), "annotation")
+    assert_denied(judged(guarded, pod(annotations=annotations)), "annotation")
     for name in ("plain", "older"):
         assert_denied(patch(guarded, name, {"metadata": {"annotations": annotations}}), "annotation")
 
 
 def test_init_containers_are_judged(guarded):
-    assert_denied(create(guarded, pod(spec={"initContainers": [container("init", **ALL_GPUS)]})), VARIABLE)
+    assert_denied(judged(guarded, pod(spec={"initContainers": [container("init", **ALL_GPUS)]})), VARIABLE)
     manifest = mounting("/dev/nvidia0")
     manifest["spec"].update(initContainers=manifest["spec"]["containers"], containers=[container("other")])
-    assert_denied(create(guarded, manifest), "hostPath")
+    assert_denied(judged(guarded, manifest), "hostPath")
 
 
 def test_ephemeral_containers_are_judged(guarded):
@@ -155,7 +163,7 @@ def test_ephemeral_containers_are_judged(guarded):
     ],
 )
 def test_other_pods_are_allowed(guarded, manifest):
-    assert_allowed(create(guarded, manifest))
+    assert_allowed(judged(guarded, manifest))
 
 
 def test_a_chosen_namespace_is_exempt(guarded):
@@ -185,3 +193,10 @@ def test_a_binding_without_exemptions_is_valid(guarded):
 @pytest.mark.parametrize("example", EXAMPLES, ids=lambda path: path.stem)
 def test_an_example_is_accepted(guarded, example):
     guarded.kubectl("create", "--dry-run=server", "--validate=strict", f"--filename={example}")
+
+
+@pytest.mark.slow
+def test_under_warn_a_pod_is_admitted_with_a_warning(guarded):
+    guarded.kubectl("apply", "--filename=-", stdin=json.dumps(admission_policy(["kube-system"], "warn")[1]))
+    wait_for("the binding to take effect", lambda: create(guarded, pod(**ALL_GPUS)).returncode == 0, timeout=20)
+    assert f"may not set {VARIABLE}" in create(guarded, pod(**ALL_GPUS)).stderr

@@ -1,41 +1,66 @@
 """The delivered files, applied as an administrator would, on the mixed fleet of the handoff scenario."""
 
 import json
-import re
 import subprocess
 
 import pytest
 
 from tests.lab.commands import run as run_command
-from tests.lab.commands import wait_for
 from tests.lab.layout import CHECKOUT
-from tests.support.fleet import prove, run
+from tests.support.fleet import prove, run, table
 
 NAMESPACE = "--namespace=gpu-operator"
 pytestmark = pytest.mark.slow
 
 
-def test_the_script_and_the_values_bring_up_a_mixed_fleet(lab, tmp_path):
+@pytest.fixture
+def mixed(lab, tmp_path):
+    """The options for the inventory, with declarations and a layout that needs a config."""
+
+    def declared(host, **cards):
+        system = {"os": "debian13", "runtime": "containerd", "node": lab.node(host).kubernetes_name}
+        return {"gpufleet_declared": {**system, **cards}}
+
+    layout = {"operator_handoff_mig_layout": {"1g.5gb": 2, "3g.20gb": 1}}
+    hosts = {
+        "gpu1": {**declared("gpu1", gpu="A100 PCIe 40GB", count=1), **layout},
+        "gpu2": declared("gpu2", gpu="RTX A6000", count=2),
+        "cpu1": declared("cpu1", gpu="none"),
+    }
+    chart = {"operator_handoff_chart_version": "26.7"}
+    (tmp_path / "more.json").write_text(json.dumps({"all": {"hosts": hosts, "vars": chart}}))
+    sources = (lab.env["ANSIBLE_INVENTORY"], CHECKOUT / "molecule/handoff/inventory", tmp_path / "more.json")
+    return [f"--inventory={source}" for source in sources]
+
+
+def texts(folder):
+    return {file.name: file.read_text() for file in folder.iterdir()}
+
+
+def test_the_script_the_values_and_a_second_run_bring_up_a_mixed_fleet(lab, mixed, tmp_path):
     def get(*arguments):
         return json.loads(lab.kubectl("get", *arguments, "-o", "json").stdout)
 
     own, theirs = (node.kubernetes_name for node in lab.gpu_nodes)
-    mixed = ("-i", lab.env["ANSIBLE_INVENTORY"], "-i", str(CHECKOUT / "molecule/handoff/inventory"))
+    live, declared, reported = (tmp_path / name for name in ("live", "declared", "reported"))
     run(lab, "site", *mixed)
-    run(lab, "handoff", *mixed, "-eoperator_handoff_delivery=files", f"-eoperator_handoff_output_dir={tmp_path}")
+    as_files = (*mixed, "-eoperator_handoff_delivery=files", f"-eoperator_handoff_output_dir={live}")
+    waiting = run(lab, "handoff", *as_files).text
+    assert (table(waiting)["gpu1"], "[values_pending]" in waiting) == ("waits for the values", True), waiting
+    run(lab, "render", *mixed, f"-eoperator_handoff_output_dir={declared}")
+    assert texts(declared) == texts(live)
 
-    with subprocess.Popen(["sh", tmp_path / "nodes.sh"], env=lab.env, stdin=subprocess.DEVNULL) as script:
+    with subprocess.Popen(["sh", live / "nodes.sh"], env=lab.env, stdin=subprocess.DEVNULL) as script:
         try:
             lab.kubectl("wait", f"node/{own}", r"--for=jsonpath={.metadata.labels.gpufleet\.nvidia/fenced}=true")
-            lab.kubectl("apply", f"--filename={tmp_path / 'objects.yaml'}")
-            release = ("gpu-operator", lab.charts["operator"], NAMESPACE, f"--values={tmp_path / 'values.yaml'}")
+            lab.kubectl("apply", f"--filename={live / 'objects.yaml'}")
+            release = ("gpu-operator", lab.charts["operator"], NAMESPACE, f"--values={live / 'values.yaml'}")
             run_command("helm", "install", *release, env=lab.env)
             assert script.wait(120) == 0
         finally:
             script.kill()
-    (partition,) = re.findall(r"is drained: (.*)", (tmp_path / "nodes.sh").read_text())
-    run_command("sh", "-c", partition, env=lab.env)
-    wait_for("the partitions", lambda: "1g.5gb" in lab.node("gpu1").run("nvidia-smi -L").stdout, interval=1)
+    assert table(run(lab, "handoff", *as_files).text)["gpu1"] == "drained, handed over"
+    assert "1g.5gb" in lab.node("gpu1").run("nvidia-smi -L").stdout
 
     prove(lab, *mixed)
     assert get("node", own)["status"]["allocatable"]["nvidia.com/mig-1g.5gb"] == "2"
@@ -50,5 +75,15 @@ def test_the_script_and_the_values_bring_up_a_mixed_fleet(lab, tmp_path):
 
     before = marks()
     assert not any("gpufleet.nvidia/fenced" in labels for labels, __ in before)
-    run_command("sh", tmp_path / "nodes.sh", env=lab.env, timeout=60)
+    run_command("sh", live / "nodes.sh", env=lab.env, timeout=60)
     assert marks() == before
+
+    assert run(lab, "handoff", *as_files).changed == 0
+    run(lab, "audit", *mixed, f"-eaudit_report_dir={tmp_path}")
+    report = f"-eoperator_handoff_audit_report={tmp_path}/report.json"
+    rendered = run(lab, "render", *mixed, report, f"-eoperator_handoff_output_dir={reported}").text
+    assert (texts(reported), "declaration_differs" in rendered) == (texts(live), False)
+
+    (tmp_path / "dead.ini").write_text("gpu1 ansible_ssh_executable=false\n")
+    without = run(lab, "handoff", *as_files, f"--inventory={tmp_path}/dead.ini", rc=4)
+    assert (texts(live), "[hosts_left_out]" in without.text) == (texts(declared), True), without

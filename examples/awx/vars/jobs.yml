@@ -43,6 +43,7 @@ job_templates:
   - {playbook: site, account: gpufleet-site, sliced: true, survey: [restart, reboot, unavailable]}
   - {playbook: reboot, account: gpufleet-site, sliced: true, survey: [reboot, unavailable, deadline]}
   - {playbook: handoff, account: administrator, survey: [restart, unavailable]}
+  - {playbook: render, account: null, survey: []}
   - {playbook: verify, account: gpufleet-site, survey: []}
   - {playbook: migrate, account: administrator, survey: [restart, reboot, unavailable, deadline]}
   - {playbook: rollback, account: gpufleet, survey: [restart, reboot, unavailable, deadline]}

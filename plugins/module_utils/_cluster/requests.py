@@ -12,6 +12,7 @@ from .._common.host import Host
 from . import checkpoint, lease, losses, objects, package_probe, relabel, trial_pods
 from .checkpoint import Checkpoint, Drain, Event, Passed
 from .drain_check import DrainCheck, Needs, drain_checks
+from .gpu_access import Offender, observe_offenders
 from .gpu_holders import GpuHolder, observe_gpu_holders
 from .gpu_pods import GpuPod, observe_gpu_pods
 from .helm import Helm, Release, ReleaseChange, WantedRelease
@@ -52,6 +53,10 @@ def read_gpu_pods(session: Session) -> list[GpuPod]:
 
 def read_gpu_holders(session: Session, awaited: str) -> list[GpuHolder]:
     return observe_gpu_holders(session.kubectl, awaited)
+
+
+def read_offenders(session: Session, exempt: list[str]) -> list[Offender]:
+    return observe_offenders(session.kubectl, exempt)
 
 
 def read_chart_owners(session: Session, kinds: list[str]) -> ChartOwners:
@@ -140,7 +145,15 @@ def leave_node(session: Session, node: str, event: Event | None) -> KubeNode:
 
 
 _READING = (read_cluster, read_nodes, read_gpu_pods, read_gpu_holders, read_chart_owners, read_config_map)
-_CHECKING = (read_neighbour, read_unfinished_pods, check_drains, require_rights, try_pods, probe_packages)
+_CHECKING = (
+    read_offenders,
+    read_neighbour,
+    read_unfinished_pods,
+    check_drains,
+    require_rights,
+    try_pods,
+    probe_packages,
+)
 _HELM = (read_release, read_chart_version, read_chart_defaults, ensure_release)
 _CHANGING = (ensure_objects, patch_nodes, take_slots, free_slots, pass_checkpoint, leave_node)
 _ALL: tuple[Callable[..., object], ...] = (*_READING, *_CHECKING, *_HELM, *_CHANGING)

@@ -27,6 +27,14 @@ class Source:
     pod_security_labels: Mapping[str, str] = field(default_factory=dict)
 
 
+@dataclass(frozen=True)
+class ArgoPlace:
+    project: str
+    namespace: str
+    # A server's URL, or a cluster's name.
+    destination: str
+
+
 def values_file(values: Mapping[str, Any]) -> str:
     return "---\n" + to_yaml(values)
 
@@ -35,7 +43,7 @@ def manifests_file(objects: Iterable[Mapping[str, Any]]) -> str:
     return "".join(map(values_file, objects))
 
 
-def flux_objects(source: Source, values: Mapping[str, Any]) -> list[Values]:
+def flux_objects(source: Source, values: Mapping[str, Any], secret: str | None = None) -> list[Values]:
     """The Namespace, HelmRepository and HelmRelease."""
     url = _repository_url(source)
     labels = {"labels": plain(source.pod_security_labels)} if source.pod_security_labels else {}
@@ -46,7 +54,12 @@ def flux_objects(source: Source, values: Mapping[str, Any]) -> list[Values]:
             "apiVersion": "source.toolkit.fluxcd.io/v1",
             "kind": "HelmRepository",
             "metadata": dict(metadata),
-            "spec": {"interval": "1h", "url": url, **({"type": "oci"} if url.startswith(_OCI) else {})},
+            "spec": {
+                "interval": "1h",
+                "url": url,
+                **({"type": "oci"} if url.startswith(_OCI) else {}),
+                **({"secretRef": {"name": secret}} if secret else {}),
+            },
         },
         {
             "apiVersion": "helm.toolkit.fluxcd.io/v2",
@@ -71,26 +84,53 @@ def flux_objects(source: Source, values: Mapping[str, Any]) -> list[Values]:
     ]
 
 
-def argo_application(source: Source, values: Mapping[str, Any]) -> Values:
+def flux_drivers(source: Source, git_repository: str, folder: str) -> Values:
+    """The Kustomization for the NVIDIADriver objects, which is tried again until the release has brought their CRD."""
+    namespace, __, name = git_repository.partition("/")
+    return {
+        "apiVersion": "kustomize.toolkit.fluxcd.io/v1",
+        "kind": "Kustomization",
+        "metadata": {"name": f"{source.release}-drivers", "namespace": namespace},
+        "spec": {
+            "interval": "1h",
+            "retryInterval": "1m",
+            "sourceRef": {"kind": "GitRepository", "name": name},
+            "path": f"./{folder.removeprefix('./')}",
+            # Deleting one takes the driver from all of its nodes at once.
+            "prune": False,
+        },
+    }
+
+
+def argo_file(repository: str, revision: str, folder: str, name: str) -> Values:
+    """A source of an Application."""
+    return {"repoURL": repository, "targetRevision": revision, "path": folder, "directory": {"include": name}}
+
+
+def argo_application(
+    source: Source, values: Mapping[str, Any], place: ArgoPlace, objects: Values | None = None
+) -> Values:
     """An Application that is synced by hand, since a sync can replace the drivers of a whole fleet."""
     # Server-side, so that no CRD has to fit into the annotation of a client-side apply.
     policy: Values = {"syncOptions": ["CreateNamespace=true", "ServerSideApply=true"]}
     if source.pod_security_labels:
         policy["managedNamespaceMetadata"] = {"labels": plain(source.pod_security_labels)}
+    chart = {
+        # Argo CD takes a registry of Helm charts without its scheme.
+        "repoURL": _repository_url(source).removeprefix(_OCI),
+        "chart": source.chart_name,
+        "targetRevision": source.version,
+        "helm": {"releaseName": source.release, "valuesObject": plain(values)},
+    }
+    cluster = {"server" if "://" in place.destination else "name": place.destination}
     return {
         "apiVersion": "argoproj.io/v1alpha1",
         "kind": "Application",
-        "metadata": {"name": source.release, "namespace": "argocd"},
+        "metadata": {"name": source.release, "namespace": place.namespace},
         "spec": {
-            "project": "default",
-            "source": {
-                # Argo CD takes a registry of Helm charts without its scheme.
-                "repoURL": _repository_url(source).removeprefix(_OCI),
-                "chart": source.chart_name,
-                "targetRevision": source.version,
-                "helm": {"releaseName": source.release, "valuesObject": plain(values)},
-            },
-            "destination": {"server": "https://kubernetes.default.svc", "namespace": source.namespace},
+            "project": place.project,
+            **({"sources": [chart, objects]} if objects else {"source": chart}),
+            "destination": {**cluster, "namespace": source.namespace},
             "syncPolicy": policy,
         },
     }

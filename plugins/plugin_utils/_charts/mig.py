@@ -7,11 +7,12 @@ from __future__ import annotations
 
 import hashlib
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from ...module_utils._common.codes import charts as codes
+from ...module_utils._common.value_tree import get
 
 DISABLED, BALANCED = "all-disabled", "all-balanced"
 _LABEL_LENGTH = 63
@@ -162,18 +163,30 @@ def layout_named(name: str) -> Layout | None:
     return layout if parts and layout.name == name else None
 
 
-def manager_config(custom: Mapping[str, Mapping[str, int]]) -> dict[str, Any]:
-    """The MIG manager's config. It replaces the manager's own, so it repeats the built-in names."""
+def manager_config(custom: Mapping[str, Mapping[str, int]], cards: Collection[str] | None = None) -> dict[str, Any]:
+    """The MIG manager's config. It replaces the manager's own, so it repeats the built-in names of these cards."""
     configs: dict[str, list[dict[str, Any]]] = {
         DISABLED: [{"devices": "all", "mig-enabled": False}],
         "all-enabled": [_partitioned({})],
     }
     for devices, geometry, sizes in _MODELS:
-        only = {"device-filter": [f"0x{device.upper()}10DE" for device in devices.split()]}
-        for name, profiles in _Card(geometry, sizes[0]).layouts.items():
-            configs.setdefault(name, []).append({**only, **_partitioned(profiles)})
+        if only := [_filter(device) for device in devices.split() if cards is None or device in cards]:
+            for name, profiles in _Card(geometry, sizes[0]).layouts.items():
+                configs.setdefault(name, []).append({"device-filter": only, **_partitioned(profiles)})
     configs.update({name: [_partitioned(profiles)] for name, profiles in custom.items()})
     return {"version": "v1", "mig-configs": configs}
+
+
+def is_defined(config: Mapping[str, Any] | None, name: str, device_id: str) -> bool:
+    """Whether a manager with this config knows the layout for the card."""
+    layouts = get(config, "mig-configs")
+    entries = layouts.get(name) if isinstance(layouts, dict) else None
+    filters = [get(entry, "device-filter") for entry in entries] if isinstance(entries, list) else []
+    return any(not each or _filter(device_id).lower() in str(each).lower() for each in filters)
+
+
+def _filter(device_id: str) -> str:
+    return f"0x{_device(device_id).upper()}10DE"
 
 
 def _partitioned(profiles: Mapping[str, int]) -> dict[str, Any]:

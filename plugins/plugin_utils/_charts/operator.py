@@ -31,8 +31,7 @@ def derive_operator(builder: ValuesBuilder) -> None:
             reason = "that is where the nodes' kubelet looks for plugins"
             builder.fix("hostPaths.kubeletRootDir", builder.wanted.kubelet_root, reason)
     if builder.wanted.metrics_csv:
-        _own_config_map(builder, "dcgmExporter.config", "gpufleet-dcgm-metrics")
-        builder.set("dcgmExporter.config.data", builder.wanted.metrics_csv)
+        _derive_monitoring(builder)
     if builder.gpu_cluster:
         builder.switch("gpuCluster.deployCR", True, "GPU allocator")
         builder.fix("clusterPolicy.deployCR", False, _ONE_ALLOCATOR, codes.VALUES_COMPONENT_DOUBLED)
@@ -55,6 +54,17 @@ def check_operator(builder: ValuesBuilder, values: Values) -> None:
 def workload_runtime_class(builder: ValuesBuilder, values: Values) -> str | None:
     """Before 25.10 the plugin's CDI annotations carry a prefix that only NVIDIA's handler reads."""
     return str(get(values, "operator.runtimeClass", "nvidia")) if builder.version < (25, 10) else None
+
+
+def _derive_monitoring(builder: ValuesBuilder) -> None:
+    _own_config_map(builder, "dcgmExporter.config", "gpufleet-dcgm-metrics")
+    builder.set("dcgmExporter.config.data", builder.wanted.metrics_csv)
+    # Before 26.7 it is off by default.
+    builder.ask("dcgmExporter.serviceMonitor.enabled", True, "alerts")
+    if labels := builder.wanted.monitor_labels:
+        builder.set("dcgmExporter.serviceMonitor.additionalLabels", labels)
+        if builder.version >= (26, 7):
+            builder.set("operator.metrics.serviceMonitor.additionalLabels", labels)
 
 
 def _derive_cluster_policy(builder: ValuesBuilder) -> None:
@@ -89,9 +99,8 @@ def _derive_mig(builder: ValuesBuilder) -> None:
     fixed_list = builder.version < (26, 3) and wanted.mig_profiles and not get(builder.user, "migManager.config.name")
     if wanted.mig_layouts or fixed_list:
         _own_config_map(builder, "migManager.config", "gpufleet-mig")
-        builder.set(
-            "migManager.config.data", {"config.yaml": to_yaml(manager_config(wanted.mig_layouts), compact=True)}
-        )
+        config = manager_config(wanted.mig_layouts, wanted.mig_cards)
+        builder.set("migManager.config.data", {"config.yaml": to_yaml(config, compact=True)})
 
 
 def _own_config_map(builder: ValuesBuilder, path: str, name: str) -> None:

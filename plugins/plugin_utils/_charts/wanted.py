@@ -75,6 +75,8 @@ class Wanted:
     mig_layouts: Mapping[str, Mapping[str, int]] = field(default_factory=dict)
     # The MIG profiles in use, whose resources are shared too under the mixed strategy.
     mig_profiles: tuple[str, ...] = ()
+    # The device IDs that the MIG manager's config must serve. None for all.
+    mig_cards: tuple[str, ...] | None = None
     # False where partitions were made by hand, which the operator's MIG manager would undo.
     mig_manager: bool = True
     # Each node that shares its GPUs is labelled with one of these; an unlabelled node shares nothing.
@@ -107,6 +109,8 @@ class Wanted:
     digests: Mapping[str, str] = field(default_factory=dict)
     # The exporter's metric list, if it is not to be the default one.
     metrics_csv: str | None = None
+    # With that list: the labels by which Prometheus selects the ServiceMonitors.
+    monitor_labels: Mapping[str, str] = field(default_factory=dict)
     user_values: Mapping[str, Any] = field(default_factory=dict)
     # By section, the default images of an operator chart that the tables lack.
     chart_images: Mapping[str, str] = field(default_factory=dict)

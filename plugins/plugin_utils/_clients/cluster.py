@@ -12,6 +12,7 @@ import yaml
 from ...module_utils._cluster import lease, requests
 from ...module_utils._cluster.checkpoint import Checkpoint, Event, Passed
 from ...module_utils._cluster.drain_check import DrainCheck, Needs
+from ...module_utils._cluster.gpu_access import Offender
 from ...module_utils._cluster.gpu_holders import GpuHolder
 from ...module_utils._cluster.gpu_pods import GpuPod
 from ...module_utils._cluster.helm import Release, ReleaseChange, WantedRelease
@@ -57,6 +58,9 @@ class ClusterClient:
 
     def gpu_pods(self) -> list[GpuPod]:
         return self._call(requests.read_gpu_pods)
+
+    def offenders(self, exempt: list[str]) -> list[Offender]:
+        return self._call(requests.read_offenders, exempt)
 
     def chart_owners(self, kinds: list[str]) -> ChartOwners:
         return self._call(requests.read_chart_owners, kinds)

@@ -2,24 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from typing import Any
+
+from ...module_utils._cluster.gpu_access import CDI_ANNOTATION, DEVICE_PATHS, Offender
+from ...module_utils._common.codes.handoff import PODS_AGAINST_POLICY
+from ...module_utils._common.findings import Finding
+from .._reports.tables import abridge
 
 _NAME = "gpufleet-nvidia-gpu-access"
 _API_VERSION = "admissionregistration.k8s.io/v1"
-
-# Host paths that lead to a GPU's device files, with no leading slash and no empty or "." segment.
-# The API server itself rejects "..".
-_DEVICE_PATHS = (
-    "(dev)?",
-    "dev/nvidia.*",
-    # Links to the same files, by device number.
-    "dev/char(/.*)?",
-    # The operator's driver container has a /dev of its own.
-    "(var/)?run(/nvidia(/driver(/dev(/.*)?)?)?)?",
-    # Links to a process's view of the file system.
-    "proc/.+/(root|cwd)(/.*)?",
-)
 
 _VARIABLES = {
     # Only what this request adds is judged, so that older pods can still be updated and lose their finalizers.
@@ -36,7 +29,7 @@ _VARIABLES = {
     "deviceVolumes": f"""
         object.spec.?volumes.orValue([]).filter(
             v, has(v.hostPath) && v.hostPath.path.split('/').filter(part, part != '' && part != '.').join('/')
-            .matches('^({"|".join(_DEVICE_PATHS)})$')).map(v, v.name)
+            .matches('^({DEVICE_PATHS})$')).map(v, v.name)
     """,
 }
 
@@ -55,9 +48,8 @@ _RULES = {
         variables.containers.all(c, c.?volumeMounts.orValue([]).all(
             m, !m.mountPath.contains('nvidia-container-devices')))
     """,
-    # The runtime reads cdi.k8s.io/, and the toolkit's NRI plugin nvidia.cdi.k8s.io/.
-    "request devices by a cdi.k8s.io annotation": """
-        variables.annotations.all(key, !key.matches('^([^/]+[.])?cdi[.]k8s[.]io/'))
+    "request devices by a cdi.k8s.io annotation": f"""
+        variables.annotations.all(key, !key.matches('{CDI_ANNOTATION}'))
     """,
 }
 
@@ -67,9 +59,29 @@ _REMEDY = (
 )
 
 
-def admission_policy(allowed_namespaces: Sequence[str]) -> list[dict[str, Any]]:
-    """The policy, and a binding that enforces it in every other namespace."""
-    return [_policy(), _binding(allowed_namespaces)]
+# A warning reaches only whoever creates the pod, which is mostly a controller. The audit log keeps it.
+_ACTIONS = {"deny": ["Deny"], "warn": ["Warn", "Audit"]}
+
+
+def admission_policy(allowed_namespaces: Sequence[str], action: str = "deny") -> list[dict[str, Any]]:
+    """The policy, and a binding that applies it in every other namespace."""
+    return [_policy(), _binding(allowed_namespaces, action)]
+
+
+def rejections(offenders: Iterable[Offender], action: str) -> list[Finding]:
+    """One for each workload, since a DaemonSet has a pod on every node."""
+    workloads = defaultdict(list)
+    for pod in offenders:
+        workloads[pod.namespace, pod.owner, pod.offence].append(pod.name)
+    effect = "Under deny, the admission policy would reject" if action == "warn" else "The admission policy rejects"
+    return [
+        PODS_AGAINST_POLICY.finding(
+            f"{effect} the replacement of pod {abridge(sorted(names))}{f' of {owner}' if owner else ''} "
+            f"in namespace {namespace}, which {offence}.",
+            f"Change it, or add {namespace} to operator_handoff_gpu_namespaces.",
+        )
+        for (namespace, owner, offence), names in sorted(workloads.items())
+    ]
 
 
 def _policy() -> dict[str, Any]:
@@ -102,7 +114,7 @@ def _policy() -> dict[str, Any]:
     }
 
 
-def _binding(allowed_namespaces: Sequence[str]) -> dict[str, Any]:
+def _binding(allowed_namespaces: Sequence[str], action: str) -> dict[str, Any]:
     # The API server owns this label, so no namespace can exempt itself. NotIn needs at least one value.
     others = {"key": "kubernetes.io/metadata.name", "operator": "NotIn", "values": sorted(set(allowed_namespaces))}
     return {
@@ -111,7 +123,7 @@ def _binding(allowed_namespaces: Sequence[str]) -> dict[str, Any]:
         "metadata": {"name": _NAME},
         "spec": {
             "policyName": _NAME,
-            "validationActions": ["Deny"],
+            "validationActions": list(_ACTIONS[action]),
             "matchResources": {"namespaceSelector": {"matchExpressions": [others]} if allowed_namespaces else {}},
         },
     }

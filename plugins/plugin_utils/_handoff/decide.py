@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from ...module_utils._cluster import snapshot, workloads
 from ...module_utils._cluster.snapshot import Cluster, KubeNode
 from ...module_utils._common.codes import handoff as codes
+from ...module_utils._common.codes.charts import ALERTS_WITHOUT_DATA
 from ...module_utils._common.findings import Finding, Refusal
 from ...module_utils._common.value_tree import get
 from .._charts.catalogue import numbers
@@ -86,6 +87,7 @@ def decide(
         ),
         mig_layouts={layout.name: layout.profiles for layout in (*layouts.values(), *kept) if not layout.built_in},
         mig_profiles=tuple(sorted({name for names in profiles.values() for name in names})),
+        mig_cards=partitions.cards_in_use(fleet, unread),
         sharing=_sharing(fleet, cluster, desired),
         plugin_labels=_plugin_labels(fleet, unread, cluster),
         mig_labels=partitions.labelled_layouts(fleet, layouts, unread),
@@ -102,6 +104,7 @@ def decide(
         pull_secrets=desired.pull_secrets,
         digests=desired.digests,
         metrics_csv=METRICS_CSV if desired.alerts and desired.stack == OPERATOR else None,
+        monitor_labels=desired.alert_labels,
         user_values=given,
         chart_images=chart_images,
     )
@@ -110,7 +113,7 @@ def decide(
     partitions.refuse_orphaned_layouts(fleet, wanted, desired)
     rendered = render(wanted)
     _refuse_lost_vms(unread, cluster, rendered)
-    findings += rendered.warnings
+    findings += [*rendered.warnings, *_unfed_alerts(desired, rendered)]
     if rendered.needs_variable and any(
         each.member.runs_containers and not each.member.strict_devices for each in fleet
     ):
@@ -126,6 +129,20 @@ def decide(
         findings += [for_host(placed.host, warning) for warning in warnings]
     _refuse_live_conversion(cluster, rendered, version)
     return Decision(fleet, wanted, rendered, layouts, findings)
+
+
+def _unfed_alerts(desired: StackSettings, rendered: Rendered) -> list[Finding]:
+    if not desired.alerts or (desired.stack == OPERATOR and get(rendered.values, "dcgmExporter.enabled", True)):
+        return []
+    cause = (
+        "Your values turn dcgmExporter off" if desired.stack == OPERATOR else f"Stack {desired.stack} has no exporter"
+    )
+    return [
+        ALERTS_WITHOUT_DATA.finding(
+            f"{cause}, so the alerts about GPUs get no data from this release.",
+            "Have Prometheus scrape a dcgm-exporter of your own, or use the operator's.",
+        )
+    ]
 
 
 def _refuse_live_conversion(cluster: Cluster, rendered: Rendered, version: str) -> None:

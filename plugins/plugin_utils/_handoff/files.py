@@ -2,25 +2,24 @@
 
 from __future__ import annotations
 
-import shlex
+from collections.abc import Mapping, Sequence
 
+from ...module_utils._cluster.snapshot import KubeNode
 from ...module_utils._common.codes import node as codes
+from ...module_utils._common.codes.charts import OBJECTS_LEFT_OUT
+from ...module_utils._common.findings import Finding
+from ...module_utils._common.value_tree import Values
 from .._charts import gitops
-from .._charts.wanted import OPERATOR
+from .._reports.tables import abridge
 from .._settings.handoff import StackSettings
-from . import labels, partitions
 from .decide import Decision
-from .member import Placed
+from .node_script import node_script
 from .objects import Object, pod_security_labels
 from .source import ChartSource
 
-# Tells the script's opt-out label from an administrator's.
-_OUR_OPT_OUT = "gpufleet.nvidia/fenced"
-_SCRIPT_HEADER = """#!/bin/sh
-# Written by gpufleet.nvidia: the labels and taints that values.yaml relies on.
-# Start it before the values are applied. Where it waits, it waits for the operator.
-set -eu
-"""
+KUSTOMIZATION, OURS = "kustomization.yaml", "# Written by gpufleet.nvidia.\n"
+_OBJECTS, _FLUX, _ARGO = "objects.yaml", "helmrelease.yaml", "application.yaml"
+_DRIVERS = "drivers/nvidiadrivers.yaml"
 
 
 def image_list(images: list[tuple[str, str]]) -> str:
@@ -29,86 +28,87 @@ def image_list(images: list[tuple[str, str]]) -> str:
 
 
 def output_files(
-    decision: Decision, objects: list[Object], source: ChartSource, desired: StackSettings
+    decision: Decision,
+    objects: list[Object],
+    source: ChartSource,
+    desired: StackSettings,
+    unread: Sequence[KubeNode] = (),
 ) -> dict[str, str | None]:
     """By name. None is a file that an earlier run may have written and that is no longer wanted."""
     values = decision.rendered.values
     gitops.refuse_secrets(values)
-    if desired.gitops != "none" and source.is_local:
+    manifests: dict[str, list[Object]] = {_OBJECTS: objects, _FLUX: [], _ARGO: []}
+    if desired.gitops != "none":
+        manifests |= {_DRIVERS: []} if desired.gitops_path else {}
+        origin = _origin(source, decision.wanted.chart_version, desired)
+        manifests |= (_for_flux if desired.gitops == "flux" else _for_argo)(origin, values, objects, desired)
+    return {
+        "values.yaml": gitops.values_file(values),
+        **{name: gitops.manifests_file(each) or None for name, each in manifests.items()},
+        **_kustomization(manifests, desired),
+        "nodes.sh": node_script(decision, desired.taints, unread),
+    }
+
+
+def left_out(objects: Sequence[Object], desired: StackSettings) -> list[Finding]:
+    names = [f"{item['kind']} {item['metadata']['name']}" for item in objects if item["kind"] != "Namespace"]
+    if desired.gitops == "none" or desired.gitops_path or not names:
+        return []
+    also = " and operator_handoff_argocd_repository" if desired.gitops == "argocd" else ""
+    return [
+        OBJECTS_LEFT_OUT.finding(
+            f"{_ARGO if also else _FLUX} does not bring {_OBJECTS}, which has {abridge(names)}.",
+            f"Set operator_handoff_gitops_path{also}, or apply that file yourself.",
+        )
+    ]
+
+
+def _origin(source: ChartSource, version: str, desired: StackSettings) -> gitops.Source:
+    if source.is_local:
         raise codes.SETTING_INVALID.refusal(
             f"{desired.gitops} cannot fetch the chart from the path {source.location}.",
             "Set operator_handoff_chart to a repository or an oci:// reference.",
         )
-    origin = gitops.Source(
-        source.release,
-        source.namespace,
-        source.name,
-        source.location,
-        decision.wanted.chart_version,
-        pod_security_labels(desired),
-    )
-    commands = _node_commands(decision, desired)
+    labels = pod_security_labels(desired)
+    return gitops.Source(source.release, source.namespace, source.name, source.location, version, labels)
+
+
+def _for_flux(
+    origin: gitops.Source, values: Values, objects: list[Object], desired: StackSettings
+) -> dict[str, list[Object]]:
+    release = gitops.flux_objects(origin, values, desired.flux_secret)
+    if not desired.gitops_path:
+        return {_FLUX: release}
+    # Flux applies none of a set that holds a kind it does not know, and only the release brings this one.
+    drivers = [item for item in objects if item["kind"] == "NVIDIADriver"]
+    folder = f"{desired.gitops_path}/{_DRIVERS.partition('/')[0]}"
     return {
-        "values.yaml": gitops.values_file(values),
-        "objects.yaml": gitops.manifests_file(objects),
-        "helmrelease.yaml": gitops.manifests_file(gitops.flux_objects(origin, values))
-        if desired.gitops == "flux"
-        else None,
-        "application.yaml": gitops.manifests_file([gitops.argo_application(origin, values)])
-        if desired.gitops == "argocd"
-        else None,
-        "nodes.sh": _SCRIPT_HEADER + "".join(f"{command}\n" for command in commands) if commands else None,
+        _FLUX: release + ([gitops.flux_drivers(origin, desired.flux_source, folder)] if drivers else []),
+        # Kustomize refuses a second Namespace of the same name.
+        _OBJECTS: [item for item in objects if item["kind"] not in ("Namespace", "NVIDIADriver")],
+        _DRIVERS: drivers,
     }
 
 
-def _node_commands(decision: Decision, desired: StackSettings) -> list[str]:
-    """The operator is kept off all nodes before the first wait."""
-    fleet = sorted(decision.fleet, key=lambda placed: placed.node.name)
-    first = [command for placed in fleet for command in _before(placed, decision, desired)]
-    return first + [command for placed in fleet for command in _after(placed, decision)]
+def _for_argo(
+    origin: gitops.Source, values: Values, __: list[Object], desired: StackSettings
+) -> dict[str, list[Object]]:
+    place = gitops.ArgoPlace(desired.argocd_project, desired.argocd_namespace, desired.argocd_destination)
+    repository, path = desired.argocd_repository, desired.gitops_path
+    if bool(repository) != bool(path):
+        raise codes.SETTING_INVALID.refusal(
+            f"Argo CD finds {_OBJECTS} only with both operator_handoff_argocd_repository and "
+            "operator_handoff_gitops_path.",
+            "Set both, or neither.",
+        )
+    extra = gitops.argo_file(repository, desired.argocd_revision, path, _OBJECTS) if repository and path else None
+    return {_ARGO: [gitops.argo_application(origin, values, place, extra)]}
 
 
-def _before(placed: Placed, decision: Decision, desired: StackSettings) -> list[str]:
-    name, wanted = placed.node.name, decision.wanted
-    commands = [
-        shlex.join(["kubectl", "taint", "--overwrite", "node", name, labels.taint_text(taint)])
-        for taint in desired.taints
-    ]
-    if wanted.stack != OPERATOR and placed.member.device_ids:
-        commands.append(_label(name, f"{labels.PRESENT}=true"))
-    if labels.is_shut_out(placed, wanted):
-        commands.append(_label(name, f"{labels.OPERANDS}=false"))
-    only = f"--field-selector=metadata.name={name}"
-    if excluded := _exclusions(placed, decision):
-        # The operator erases deploy labels until it has adopted a node. The opt-out would stop an adopted one's pods.
-        unadopted = f"--selector={labels.PRESENT}!=true,{labels.OPERANDS}!=false"
-        commands.append(_label(only, unadopted, f"{labels.OPERANDS}=false", f"{_OUR_OPT_OUT}=true"))
-        commands.append(_label(only, f"--selector={labels.PRESENT}=true", *excluded))
-    if (driver := f"{labels.DEPLOY}driver") in labels.needed(placed, wanted):
-        commands.append(_label(only, f"--selector={driver}=pre-installed", f"{driver}=true"))
-    return commands
-
-
-def _after(placed: Placed, decision: Decision) -> list[str]:
-    name, member, commands = placed.node.name, placed.member, []
-    if excluded := _exclusions(placed, decision):
-        adopted = r"--for=jsonpath={.metadata.labels.nvidia\.com/gpu\.present}=true"
-        commands.append(shlex.join(["kubectl", "wait", f"node/{name}", adopted, "--timeout=24h"]))
-        opted_out = (f"--field-selector=metadata.name={name}", f"--selector={_OUR_OPT_OUT}")
-        commands.append(_label(*opted_out, f"{labels.OPERANDS}-", f"{_OUR_OPT_OUT}-", *excluded))
-    if member.sharing:
-        commands.append(_label(name, f"{labels.SHARING}={member.sharing.name}"))
-    drained = [f"{labels.WORKLOAD}={member.workload}"] if member.workload else []
-    if layout := decision.layouts.get(placed.host):
-        drained += [f"{partitions.CONFIG}={layout.name}", f"{labels.DEPLOY}mig-manager=true"]
-    if drained:
-        commands.append(f"# Once the values are in and {name} is drained: {_label(name, *drained)}")
-    return commands
-
-
-def _exclusions(placed: Placed, decision: Decision) -> list[str]:
-    return [f"{key}={value}" for key, value in labels.exclusions(placed, decision.wanted).items()]
-
-
-def _label(*arguments: str) -> str:
-    return shlex.join(["kubectl", "label", "--overwrite", "nodes", *arguments])
+def _kustomization(manifests: Mapping[str, list[Object]], desired: StackSettings) -> dict[str, str]:
+    """Without the path, a file of this name is the user's own."""
+    if desired.gitops == "none" or not desired.gitops_path:
+        return {}
+    names = [name for name in ((_FLUX, _OBJECTS) if desired.gitops == "flux" else (_ARGO,)) if manifests[name]]
+    listing = {"apiVersion": "kustomize.config.k8s.io/v1beta1", "kind": "Kustomization", "resources": names}
+    return {KUSTOMIZATION: OURS + gitops.values_file(listing)}

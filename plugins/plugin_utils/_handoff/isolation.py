@@ -12,9 +12,7 @@ from ...module_utils._cluster import marks, snapshot
 from ...module_utils._cluster.snapshot import Cluster, KubeNode
 from ...module_utils._common.codes import handoff as codes
 from ...module_utils._common.findings import Finding
-from ...module_utils._node.toolkit import ACCEPT_UNPRIVILEGED
 from ...module_utils._runtimes.variable_users import VariableUsers
-from .._charts.wanted import Rendered
 from .._reports.tables import abridge
 from .._settings.handoff import StackSettings
 from . import labels
@@ -86,15 +84,6 @@ def _has_operators_toolkit(node: KubeNode, cluster: Cluster) -> bool:
 def is_open(member: Member) -> bool:
     """Of a host's own toolkit, unless the user has chosen so."""
     return member.runs_containers and member.toolkit == HOST and not (member.strict_devices or member.keeps_open)
-
-
-def by_hand(fleet: Sequence[Placed], rendered: Rendered) -> list[Finding]:
-    """Delivery as files changes no host."""
-    hosts = [placed for placed in fleet if is_open(placed.member)]
-    if rendered.needs_variable or not hosts:
-        return []
-    remedy = f"Apply the values, drain each, and run `nvidia-ctk config -i --set {ACCEPT_UNPRIVILEGED}=false`."
-    return [open_finding(remedy, f"The toolkit of {hosts_of(hosts)} allows that.")]
 
 
 def users_of(placed: Placed, cluster: Cluster) -> VariableUsers:

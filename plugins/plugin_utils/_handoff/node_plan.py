@@ -11,6 +11,7 @@ from ...module_utils._cluster.snapshot import Cluster
 from ...module_utils._common.codes import handoff as codes
 from ...module_utils._common.codes import node as node_codes
 from ...module_utils._common.findings import Finding
+from ...module_utils._common.value_tree import get
 from .._reports.tables import abridge
 from . import isolation, labels, layers, node_change, partitions
 from .decide import Decision, for_host
@@ -150,7 +151,8 @@ class NodePlan:
         if layout is None or not change.labels.keys() & {partitions.CONFIG, f"{labels.DEPLOY}mig-manager"}:
             return NodeWork(placed.node.name, asdict(change), drain=True)
         # A running manager reads its ConfigMap only as the kubelet syncs it, and acts only on a new label.
-        stale = not layout.built_in or placed.node.labels.get(partitions.CONFIG) == layout.name
+        has_config = get(self._decision.rendered.values, "migManager.config.data")
+        stale = has_config or placed.node.labels.get(partitions.CONFIG) == layout.name
         return NodeWork(
             placed.node.name,
             asdict(change),

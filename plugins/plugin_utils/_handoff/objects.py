@@ -25,6 +25,10 @@ def pod_security_labels(desired: StackSettings) -> dict[str, str]:
     return {} if desired.pod_security == "none" else {"pod-security.kubernetes.io/enforce": desired.pod_security}
 
 
+def exempt_namespaces(own: str, desired: StackSettings) -> list[str]:
+    return sorted({own, "kube-system", *desired.gpu_namespaces})
+
+
 def wanted_objects(decision: Decision, cluster: Cluster, desired: StackSettings) -> tuple[list[Object], list[Object]]:
     """Those to apply, and the extras that are switched off."""
     namespace = decision.wanted.namespace
@@ -43,10 +47,10 @@ def wanted_objects(decision: Decision, cluster: Cluster, desired: StackSettings)
         or cluster.runtime_classes.get(item["metadata"]["name"], FIELD_MANAGER) == FIELD_MANAGER
     ]
     unwanted = []
-    exempt = sorted({namespace, "kube-system", *desired.gpu_namespaces})
+    policy = admission_policy(exempt_namespaces(namespace, desired), desired.admission_action)
     for name, enabled, resource, objects in (
         ("alerts", desired.alerts, _RULES, monitoring_objects(namespace, desired.alert_labels)),
-        ("admission_policy", desired.admission_policy, _POLICIES, admission_policy(exempt)),
+        ("admission_policy", desired.admission_policy, _POLICIES, policy),
     ):
         if enabled and resource not in cluster.resources and desired.delivery == "helm":
             raise codes.SETTING_INVALID.refusal(

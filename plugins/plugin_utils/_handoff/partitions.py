@@ -11,13 +11,15 @@ from ...module_utils._common.codes import handoff as codes
 from ...module_utils._common.codes import node as node_codes
 from ...module_utils._common.findings import Refusal
 from ...module_utils._common.value_tree import get
-from .._charts.mig import Layout, layout_named, resolve_layout
+from .._charts.cards import device_named
+from .._charts.mig import BALANCED, Layout, layout_named, resolve_layout, supports_mig
 from .._charts.wanted import DEVICE_PLUGIN, OPERATOR, Wanted
 from .._settings.handoff import StackSettings
 from .member import Placed, hosts_of
 
 CONFIG = "nvidia.com/mig.config"
 STATE = "nvidia.com/mig.config.state"
+PRODUCT = "nvidia.com/gpu.product"
 KEEP = "keep"
 DISABLED = "all-disabled"
 MANAGER = "nvidia-mig-manager"
@@ -81,7 +83,7 @@ def layouts_to_keep(unread: list[KubeNode], desired: StackSettings, allocator: s
         return []
     layouts = []
     for node in unread:
-        name = _managed_layout(node)
+        name = managed_layout(node)
         if layout := layout_named(name):
             layouts.append(layout)
         elif not name.startswith("all-"):
@@ -99,13 +101,34 @@ def profiles_by_node(unread: list[KubeNode]) -> dict[str, set[str]]:
     for node in unread:
         offered = (name.removesuffix(".shared") for name, count in node.allocatable.items() if count)
         names = {name.removeprefix(_RESOURCE) for name in offered if name.startswith(_RESOURCE)}
-        label = _managed_layout(node)
+        label = managed_layout(node)
         if layout := layout_named(label):
             names = set(layout.profiles)
         elif re.match(r"all-\d", label):
             names = {label.removeprefix("all-")}
+        elif label == BALANCED and not names and (card := card_of(node)) and supports_mig(card):
+            names = set(resolve_layout(card, None, label).profiles)
         profiles[f"Node {node.name}"] = names
     return profiles
+
+
+def card_of(node: KubeNode) -> str | None:
+    """Its device ID, as far as GPU Feature Discovery's label tells."""
+    return device_named(node.labels.get(PRODUCT, ""))
+
+
+def lacks_card(node: KubeNode) -> bool:
+    """Whether it has a layout that differs from card to card, and does not say which card it has."""
+    layout = managed_layout(node)
+    return layout != DISABLED and layout_named(layout) is None and card_of(node) is None
+
+
+def cards_in_use(fleet: list[Placed], unread: list[KubeNode]) -> tuple[str, ...] | None:
+    """None where a Node outside the run may need any."""
+    if any(map(lacks_card, unread)):
+        return None
+    read = (device for placed in fleet for device in placed.member.device_ids)
+    return tuple(sorted({*read, *filter(None, map(card_of, unread))}))
 
 
 def labelled_layouts(fleet: list[Placed], layouts: dict[str, Layout], unread: list[KubeNode]) -> dict[str, str]:
@@ -125,7 +148,7 @@ def _has_own_config(desired: StackSettings) -> bool:
     return any(get(desired.values, f"migManager.config.{key}") for key in ("name", "data"))
 
 
-def _managed_layout(node: KubeNode) -> str:
+def managed_layout(node: KubeNode) -> str:
     return DISABLED if node.labels.get(f"{DEPLOY}mig-manager") == "false" else node.labels.get(CONFIG, DISABLED)
 
 

@@ -14,24 +14,25 @@ from ...module_utils._cluster.snapshot import Cluster
 from ...module_utils._common.codes import handoff as codes
 from ...module_utils._common.codes import node as node_codes
 from ...module_utils._common.codes.charts import VALUES_OVERRIDDEN
-from ...module_utils._common.codes.migration import MIGRATION_UNFINISHED
+from ...module_utils._common.codes.migration import MIGRATION_UNFINISHED, VALUES_PENDING
 from ...module_utils._common.findings import Finding, Refusal
 from .._charts.catalogue import check_upgrade
 from .._charts.wanted import DEVICE_PLUGIN
 from .._clients.cluster import ClusterClient
+from .._extras.admission import rejections
 from .._reports.tables import abridge
 from .._settings.handoff import StackSettings, VerifySettings
-from . import cdi_hook, isolation, labels
+from . import arrival, cdi_hook, labels
 from .decide import Decision, decide
-from .files import image_list, output_files
+from .files import image_list, left_out, output_files
 from .installation import Installation
 from .lookup import read_installation, read_release
 from .member import Member, hosts_of
 from .node_change import opt_out, wanted_sharing
 from .node_plan import NodePlan, NodeWork
-from .objects import LEASE_RIGHTS, Object, needed_rights, wanted_objects
+from .objects import LEASE_RIGHTS, Object, exempt_namespaces, needed_rights, wanted_objects
 from .pulling import Image, pull_faults
-from .reach import check_reach, unknown_nodes
+from .reach import check_reach, check_reach_of_files, unknown_nodes, unread_gpu_nodes
 from .roll_plan import RollPlan, as_warnings
 from .roll_watch import Watch
 from .source import ChartSource, capabilities, chart_source, choose_version, unlisted_images
@@ -64,8 +65,11 @@ class Plan:
     changes: dict[str, dict[str, Any]] = field(default_factory=dict)
     deliver: bool = False
     release_diff: str = ""
-    # Whether all of it waits for the permission to disrupt nodes.
+    # Whether all of it waits: for the permission to disrupt nodes, or as files for the finding with this code.
     held_back: bool = False
+    pending_for: str | None = None
+    # The hosts that it then has work for.
+    pending: list[str] = field(default_factory=list)
     # The operator's work to follow after the delivery.
     watch: Watch = field(default_factory=Watch)
     # Opted-out Nodes that the operator must adopt before the next round.
@@ -134,7 +138,7 @@ def plan_handoff(request: Request, access: ClusterClient) -> tuple[Plan, Deliver
     _refuse_unfinished_migration(cluster)
     found = read_installation(access, cluster, request.members.values(), desired.stack, source)
     if desired.delivery == "files":
-        return _plan_files(request, cluster, found, source, access), None
+        return _plan_gitops(request, cluster, found, access), None
     if found.manager:
         subject = found.main or f"Release {source.namespace}/{source.release}"
         message = f"{subject} is run by {found.manager}, so nothing is installed or changed."
@@ -163,6 +167,7 @@ def plan_handoff(request: Request, access: ClusterClient) -> tuple[Plan, Deliver
     plan.findings += _lost_by_adoption(release, decision) if release and not release.ours else []
     if errors := [finding for finding in plan.findings if finding.severity == "error"]:
         raise Refusal(*errors)
+    plan.findings += _rejections(decision, desired, access)
     hook = cdi_hook.handoff_hook(decision, cluster)
     delivery = Delivery(
         source,
@@ -251,10 +256,9 @@ def _new_plan(decision: Decision, request: Request, cluster: Cluster) -> Plan:
     )
 
 
-def _plan_files(
-    request: Request, cluster: Cluster, found: Installation, source: ChartSource, access: ClusterClient
-) -> Plan:
-    desired = request.desired
+def plan_files(request: Request, cluster: Cluster, found: Installation) -> tuple[Plan, Decision]:
+    """The files alone. Nothing here asks the cluster, so `render` shares it."""
+    desired, source = request.desired, chart_source(request.desired)
     if not desired.output_dir:
         raise node_codes.SETTING_INVALID.refusal(
             "Delivery as files needs a directory.", "Set operator_handoff_output_dir."
@@ -262,25 +266,77 @@ def _plan_files(
     running = found.main.labels.get("helm.sh/chart", "").removeprefix(f"{source.name}-") if found.main else ""
     version = choose_version(desired, running, None)
     namespace = desired.namespace or (found.main.namespace if found.main else source.namespace)
-    source = ChartSource(source.name, source.location, source.release, namespace)
     images = unlisted_images(desired.stack, version, cluster, None)
     decision = decide(request.members, cluster, found, desired, version, namespace, images)
     plan = _new_plan(decision, request, cluster)
-    plan.findings += check_reach(
-        request.members, request.failed, cluster, decision.wanted, allow_partial=desired.allow_partial
-    )
+    objects = _objects(decision, cluster, desired, cdi_hook.handoff_hook(decision, cluster))[0]
+    unread = unread_gpu_nodes(request.members, cluster)
+    files = output_files(decision, objects, replace(source, namespace=namespace), desired, unread)
+    plan.files.update({name: text for name, text in files.items() if text is not None})
+    plan.obsolete_files = [name for name, text in files.items() if text is None]
+    plan.findings += left_out(objects, desired)
     if restarted := [placed for placed in decision.fleet if labels.awaits_toolkit(placed, decision.wanted)]:
         message = f"Applying these values restarts the container runtime of {hosts_of(restarted)}, all at once."
         remedy = f"To go one by one, label them {labels.OPERANDS}=false first, and remove that from one at a time."
         plan.findings.append(node_codes.RESTART_PENDING.finding(message, remedy))
-    plan.findings += isolation.by_hand(decision.fleet, decision.rendered)
-    rolls = RollPlan(decision, cluster, None, changes=True)
-    plan.findings += rolls.warnings_for_files(access)
-    hook = cdi_hook.handoff_hook(decision, cluster)
-    files = output_files(decision, _objects(decision, cluster, desired, hook)[0], source, desired)
-    plan.files.update({name: text for name, text in files.items() if text is not None})
-    plan.obsolete_files = [name for name, text in files.items() if text is None]
+    return plan, decision
+
+
+def _plan_gitops(request: Request, cluster: Cluster, found: Installation, access: ClusterClient) -> Plan:
+    """The files, and the work on Nodes once the values are in the cluster."""
+    plan, decision = plan_files(request, cluster, found)
+    plan.findings += check_reach_of_files(
+        request.members,
+        request.failed,
+        cluster,
+        decision,
+        is_installed=found.main is not None,
+        allow_partial=request.desired.allow_partial,
+    )
+    plan.findings += RollPlan(decision, cluster, None, changes=True).warnings_for_files(access)
+    plan.findings += _rejections(decision, request.desired, access)
+    ready = replace(plan, lines=[], findings=list(plan.findings))
+    _plan_nodes(ready, decision, cluster, request, released=True)
+    if not (ready.lines and (obstacle := _obstacle(ready, decision, cluster, found, access))):
+        return ready
+    plan.lines, plan.findings = [f"Pending, with {obstacle.code}:", *ready.lines], [*ready.findings, obstacle]
+    busy = {*ready.node_work, *ready.mounting, *ready.closing}
+    plan.pending = [each.host for each in decision.fleet if each.host in busy or each.node.name in ready.changes]
+    plan.held_back, plan.pending_for = True, obstacle.code
     return plan
+
+
+def _obstacle(
+    work: Plan, decision: Decision, cluster: Cluster, found: Installation, access: ClusterClient
+) -> Finding | None:
+    """An account that may only read still gets its files."""
+    namespace = decision.wanted.namespace
+    missing = list(arrival.missing_settings(decision, cluster, found.main)) if found.main else ["the chart"]
+    if found.main and not missing:
+        drains = any(each.drain for each in work.node_work.values())
+        rights = needed_rights(
+            namespace, release=False, objects=[], nodes=bool(work.changes or work.node_work), drains=drains
+        )
+        rights += LEASE_RIGHTS if work.node_work else []
+        try:
+            access.require_rights([*rights, {"verb": "get", "resource": "configmaps", "namespace": namespace}])
+        except Refusal as refusal:
+            if refusal.findings[0].code != codes.RIGHTS_MISSING.name:
+                raise
+            return as_warnings(refusal.findings)[0]
+        missing = list(arrival.missing_configs(decision, found.main, partial(access.config_map, namespace)))
+    if not missing:
+        return None
+    return VALUES_PENDING.finding(
+        f"The work on Nodes waits for the values, of which the cluster lacks {abridge(missing)}.",
+        f"Commit the files in {work.output_dir}, wait until they are applied, and run the same command again.",
+    )
+
+
+def _rejections(decision: Decision, desired: StackSettings, access: ClusterClient) -> list[Finding]:
+    if not desired.admission_policy:
+        return []
+    return rejections(access.offenders(exempt_namespaces(decision.wanted.namespace, desired)), desired.admission_action)
 
 
 def _refuse_unfinished_migration(cluster: Cluster) -> None:

@@ -4,13 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
-from ...module_utils._cluster.snapshot import Cluster
+from ...module_utils._cluster.snapshot import Cluster, KubeNode
 from ...module_utils._common.codes import handoff as codes
 from ...module_utils._common.findings import Finding
+from ...module_utils._common.value_tree import get
 from .._charts.wanted import Wanted
 from .._reports.tables import abridge
-from .labels import OPERANDS, has_features, is_gpu_node
-from .member import Member
+from .decide import Decision
+from .labels import DEPLOY, OFF, OPERANDS, has_features, is_gpu_node, system_of
+from .member import OPERATOR, Member, place
+from .partitions import PRODUCT, card_of, lacks_card
+
+_KERNEL = "feature.node.kubernetes.io/kernel-version.full"
 
 
 def check_reach(
@@ -39,6 +44,45 @@ def check_reach(
             )
         ]
     return []
+
+
+def check_reach_of_files(
+    members: Mapping[str, Member],
+    failed: Sequence[str],
+    cluster: Cluster,
+    decision: Decision,
+    *,
+    is_installed: bool,
+    allow_partial: bool,
+) -> list[Finding]:
+    """A host that is down holds nothing up if its Node's labels say all that the files need of it."""
+    unread = unread_gpu_nodes(members, cluster)
+    # More running Nodes than lost hosts mean a run with a limit, or an inventory with gaps.
+    are_down = sum(node.ready for node in unread) <= len(failed)
+    is_same = is_installed and are_down and _add_nothing(unread, decision)
+    findings = check_reach(members, failed, cluster, decision.wanted, allow_partial=allow_partial or is_same)
+    if missed := [*failed, *(f"Node {node.name}" for node in unread)]:
+        message = f"This run has not read {abridge(missed)}. The files keep what a Node's labels say."
+        findings.append(codes.HOSTS_LEFT_OUT.finding(message, "Run again once it is back, if its variables changed."))
+    return findings
+
+
+def unread_gpu_nodes(members: Mapping[str, Member], cluster: Cluster) -> list[KubeNode]:
+    seen = {placed.node.name for placed in place(members, cluster)[0]}
+    return [node for node in cluster.nodes if node.name not in seen and is_gpu_node(node)]
+
+
+def _add_nothing(unread: Sequence[KubeNode], decision: Decision) -> bool:
+    """The operator's driver has an image for each system, and is checked against each card."""
+    precompiled = get(decision.rendered.values, "driver.usePrecompiled")
+
+    def kind(node: KubeNode) -> object:
+        return system_of(node), card_of(node) or node.labels.get(PRODUCT), precompiled and node.labels.get(_KERNEL)
+
+    served = {kind(each.node) for each in decision.fleet if each.member.driver == OPERATOR and system_of(each.node)}
+    users = [node for node in unread if decision.wanted.driver and node.labels.get(f"{DEPLOY}driver") not in OFF]
+    has_config = get(decision.rendered.values, "migManager.config.data")
+    return all(kind(node) in served for node in users) and not (has_config and any(map(lacks_card, unread)))
 
 
 def unknown_nodes(members: Mapping[str, Member], cluster: Cluster, wanted: Wanted) -> list[str]:

@@ -10,11 +10,11 @@ from functools import partial
 from ...module_utils._cluster.checkpoint import Checkpoint
 from ...module_utils._cluster.losses import skip_finding
 from ...module_utils._cluster.relabel import NodePatch
+from ...module_utils._common.codes.migration import VALUES_PENDING
 from ...module_utils._common.codes.node import STEP_INEFFECTIVE
 from ...module_utils._common.findings import Refusal
 from ...module_utils._node.toolkit import ACCEPT_MOUNTS, ACCEPT_UNPRIVILEGED, CONFIG
 from .._clients.node import Result
-from .._clients.output_files import update_files
 from .._clients.shell.changes import perform
 from .._clients.shell.probed_host import ProbedHost
 from .._handoff import partitions
@@ -38,6 +38,7 @@ from .._rollout.operation import Route
 from .._rollout.preflight import queue_up, warn_of_forks
 from .._rollout.queue import Entry, batches
 from .._rollout.slots import Slots
+from .files import publish, write
 from .maintenance import Maintained, Maintenance
 from .members import Observed, look, members_of, observe
 
@@ -171,12 +172,12 @@ def plan(context: Context) -> Result:
     drains = [line for host, lines in checked.lines.items() for line in (f"{host}:", *(f"  {each}" for each in lines))]
     if found.lines:
         task.say("\n".join([*found.lines, *drains]))
-    texts = {**found.files, **dict.fromkeys(found.obsolete_files)}
-    written = update_files(found.output_dir, texts, check_mode=task.check_mode) if found.output_dir else []
+    written = write(context, found, context.handoff[0])
     _note_plan(context, found, is_written=bool(written))
     return {
         "changed": bool(written) or (task.check_mode and bool(found.lines) and not found.held_back),
         "acts": bool(found.lines) and not (task.check_mode or found.held_back),
+        "publishes": context.handoff[0].delivery == "files" and not task.check_mode,
         "images": found.images,
         "mounting": found.mounting,
         "isolating": list(found.isolating),
@@ -215,6 +216,8 @@ def _line_up(context: Context, found: Plan) -> Checked:
 def _note_plan(context: Context, found: Plan, *, is_written: bool) -> None:
     text = "planned" if context.task.check_mode else "handed over"
     text = "waits for gpufleet_allow_restart" if found.held_back else text if found.lines else ""
+    text, pending = "" if found.pending_for else text, set(found.pending)
+    waits = "waits for the values" if found.pending_for == VALUES_PENDING.name else "waits for rights"
     needs = (
         ["gpufleet_allow_restart"]
         if any("gpufleet_allow_restart=true" in each.remedy for each in found.findings)
@@ -223,7 +226,8 @@ def _note_plan(context: Context, found: Plan, *, is_written: bool) -> None:
     for host in members_of(context)[0]:
         with context.files.update(Outcome, host) as outcome:
             if outcome.has_gpus and not outcome.text:
-                outcome.text, outcome.permissions = "files written" if is_written and not text else text, needs
+                outcome.text = waits if host in pending else text or ("files written" if is_written else "")
+                outcome.permissions = needs
 
 
 def label(context: Context) -> Result:
@@ -250,6 +254,13 @@ def _deliver(context: Context) -> Result:
     if delivery:
         delivery.refuse_unpullable(context.acting, verify, is_delivered=True)
     return {"changed": changed, **_diff(context, found.release_diff)}
+
+
+def retire_settings(context: Context) -> Result:
+    if context.handoff[0].delivery == "helm":
+        return _deliver(context)
+    written = write(context, _plan(context)[0], context.handoff[0])
+    return {"changed": bool(written), **_diff(context, "", written)}
 
 
 def wait_for_adoption(context: Context) -> None:
@@ -314,5 +325,6 @@ STEPS: dict[str, Step] = {
     "wait_for_plugins": wait_for_plugins,
     "plan_round": plan_round,
     "close_toolkit": close_toolkit,
-    "retire_settings": _deliver,
+    "retire_settings": retire_settings,
+    "publish": publish,
 }

@@ -8,7 +8,7 @@ from functools import partial
 from .._migration.record import DIRECTIONS
 from .._rollout.context import Step
 from .._rollout.operation import Operation
-from . import audit, handoff, migration_plan, site, verify
+from . import audit, handoff, migration_plan, render, site, verify
 from .migration import Migration
 
 # By the name under which their nodes are queued.
@@ -22,6 +22,7 @@ OPERATIONS: Mapping[str, Callable[[], Operation]] = {
 STEPS: Mapping[str, Mapping[str, Step]] = {
     "site": site.STEPS,
     "handoff": handoff.STEPS,
+    "render": render.STEPS,
     "verify": verify.STEPS,
     "migration": migration_plan.STEPS,
     "audit": audit.STEPS,

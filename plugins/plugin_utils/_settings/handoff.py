@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import posixpath
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any
@@ -32,6 +33,18 @@ def _layout(value: Any) -> str | dict[str, int]:
     )
 
 
+def _folder_in_repository(value: Any) -> str:
+    path: str = read.matching(r"(?!/|(.*/)?\.\.(/|$))[\w./@+-]+", "a path inside the repository")(value)
+    return posixpath.normpath(path)
+
+
+_FLUX_SOURCE = read.matching(r"[a-z0-9-]+/[a-z0-9.-]+", "a GitRepository, as namespace/name")
+_REPOSITORY = read.matching(
+    r"https?://[^\s@?]+|(ssh://)?[\w.-]+@[^\s@?]+", "the https or ssh URL of a Git repository, without a password"
+)
+_DESTINATION = read.matching(r"https?://[^\s@?]+|[\w.:/-]+", "a cluster's name in Argo CD, or its server's URL")
+
+
 @dataclass(frozen=True)
 class StackSettings:
     """One value for the whole cluster."""
@@ -51,6 +64,15 @@ class StackSettings:
     output_dir: str | None = setting(read.text, None)
     audit_report: str | None = setting(read.file_path, None)
     gitops: str = setting(read.one_of("none", "flux", "argocd"), "none")
+    gitops_path: str | None = setting(_folder_in_repository, None)
+    argocd_project: str = setting(kubernetes.name, "default")
+    argocd_namespace: str = setting(kubernetes.name, "argocd")
+    argocd_destination: str = setting(_DESTINATION, "https://kubernetes.default.svc")
+    argocd_repository: str | None = setting(_REPOSITORY, None)
+    argocd_revision: str = setting(read.matching(r"\S+", "a branch, a tag or a commit"), "HEAD")
+    flux_source: str = setting(_FLUX_SOURCE, "flux-system/flux-system")
+    flux_secret: str | None = setting(kubernetes.name, None)
+    publish_env: bool = setting(read.boolean, False)
     values: dict[str, Any] = field(default_factory=dict, metadata={"reader": _mapping})
     driver_version: str | None = setting(read.matching(r"\d{3}[\d.]*", "a driver version or branch in quotes"), None)
     driver_module_type: str = setting(read.one_of("auto", "open", "proprietary"), "auto")
@@ -68,6 +90,7 @@ class StackSettings:
     alerts: bool = setting(read.boolean, False)
     alert_labels: dict[str, str] = field(default_factory=dict, metadata={"reader": kubernetes.labels})
     admission_policy: bool = setting(read.boolean, False)
+    admission_action: str = setting(read.one_of("deny", "warn"), "deny")
     gpu_namespaces: tuple[str, ...] = setting(kubernetes.names, ())
     timeout: int = setting(read.number(1), 600)
 

@@ -12,6 +12,15 @@ operator_handoff_allow_untested_chart: false
 operator_handoff_output_dir: null
 operator_handoff_audit_report: null
 operator_handoff_gitops: none
+operator_handoff_gitops_path: null
+operator_handoff_argocd_project: default
+operator_handoff_argocd_namespace: argocd
+operator_handoff_argocd_destination: https://kubernetes.default.svc
+operator_handoff_argocd_repository: null
+operator_handoff_argocd_revision: HEAD
+operator_handoff_flux_source: flux-system/flux-system
+operator_handoff_flux_secret: null
+operator_handoff_publish_env: false
 operator_handoff_values: {}
 operator_handoff_driver_version: null
 operator_handoff_driver_module_type: auto
@@ -31,6 +40,7 @@ operator_handoff_pod_security: privileged
 operator_handoff_alerts: false
 operator_handoff_alert_labels: {}
 operator_handoff_admission_policy: false
+operator_handoff_admission_action: deny
 operator_handoff_gpu_namespaces: []
 operator_handoff_timeout: 600
 operator_handoff_cuda_version: null

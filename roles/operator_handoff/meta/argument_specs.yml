@@ -38,7 +38,7 @@ argument_specs:
             cluster that is fit for it. One in use is never replaced.
         type: str
       operator_handoff_delivery:
-        description: Install with Helm, or only write files for GitOps.
+        description: Install with Helm, or write files for GitOps and change the nodes once those are applied.
         type: str
         choices: [helm, files]
         default: helm
@@ -81,6 +81,39 @@ argument_specs:
         type: str
         choices: [none, flux, argocd]
         default: none
+      operator_handoff_gitops_path:
+        description: Where the files lie in your Git repository. With it, Flux or Argo CD brings the other objects too.
+        type: str
+      operator_handoff_argocd_project:
+        description: The Application's project.
+        type: str
+        default: default
+      operator_handoff_argocd_namespace:
+        description: The namespace of the Application itself.
+        type: str
+        default: argocd
+      operator_handoff_argocd_destination:
+        description: The cluster, by its name in Argo CD or by its server's URL.
+        type: str
+        default: https://kubernetes.default.svc
+      operator_handoff_argocd_repository:
+        description: The URL of the Git repository that has the files.
+        type: str
+      operator_handoff_argocd_revision:
+        description: Its branch, tag or commit.
+        type: str
+        default: HEAD
+      operator_handoff_flux_source:
+        description: The GitRepository that has the files, as C(namespace/name).
+        type: str
+        default: flux-system/flux-system
+      operator_handoff_flux_secret:
+        description: The Secret with which Flux logs in to the chart's repository, in the release's namespace.
+        type: str
+      operator_handoff_publish_env:
+        description: Put the files among AWX's artifacts although your values have C(env) entries.
+        type: bool
+        default: false
       operator_handoff_values:
         description: Your own chart values, merged last.
         type: dict
@@ -151,17 +184,22 @@ argument_specs:
         choices: [privileged, none]
         default: privileged
       operator_handoff_alerts:
-        description: Add a PrometheusRule, and the exporter's metric list that it needs.
+        description: Add a PrometheusRule, and the exporter's metric list and ServiceMonitor that it needs.
         type: bool
         default: false
       operator_handoff_alert_labels:
-        description: Labels by which your Prometheus selects that rule.
+        description: Labels by which your Prometheus selects that rule and the ServiceMonitors.
         type: dict
         default: {}
       operator_handoff_admission_policy:
         description: Stop pods from taking GPUs past the allocator.
         type: bool
         default: false
+      operator_handoff_admission_action:
+        description: What the policy does to such a pod. V(warn) admits it, with a warning and an entry in the audit log.
+        type: str
+        choices: [deny, warn]
+        default: deny
       operator_handoff_gpu_namespaces:
         description: Namespaces that the policy exempts, beside the stack's own and C(kube-system).
         type: list

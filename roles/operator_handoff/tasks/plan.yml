@@ -13,6 +13,9 @@
     operator_handoff_images: "{{ __operator_handoff_plan.images }}"
   run_once: true
 
+- name: Hand the files to the later jobs of a workflow
+  ansible.builtin.import_tasks: publish.yml
+
 - name: Carry out the plan
   ansible.builtin.include_tasks: deliver.yml
   when: __operator_handoff_plan.acts

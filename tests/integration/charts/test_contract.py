@@ -36,6 +36,14 @@ def test_the_chart_makes_of_our_values_what_we_say(chart, stack, version, name):
         assert_private(ours, pods, custom)
 
 
+@pytest.mark.parametrize(("stack", "version", "name"), [each for each in CASES if each[2] in ("metrics", "dra")])
+def test_with_alerts_the_operator_is_told_to_have_its_exporter_scraped(chart, stack, version, name):
+    objects = chart.render(rendered(stack, version, **fleets(stack, version)[name]).values)
+    (spec,) = (each["spec"] for each in objects if each["kind"] in ("ClusterPolicy", "GPUCluster"))
+    monitor = spec["dcgmExporter"]["serviceMonitor"]
+    assert (monitor["enabled"], monitor["additionalLabels"]) == (True, {"release": "monitoring"})
+
+
 def assert_same_images(listed, pods, custom):
     exact = {each["image"] for __, pod in pods for each in [*pod["containers"], *get(pod, "initContainers", ())]}
     operands = {reference(image) for each in custom for image in running_operands(each)}

@@ -96,7 +96,10 @@ def _operator_fleets(version, private):
         "pinned_driver": {"driver": DRIVER, "digests": {"driver": DIGEST, "k8s-driver-manager": DIGEST}},
         "custom_mig": {"mig_strategy": "mixed", "mig_layouts": LAYOUTS},
         "hand_made_mig": {"mig_strategy": "single", "mig_manager": False},
-        "metrics": {"metrics_csv": "# Clocks\nDCGM_FI_DEV_SM_CLOCK, gauge, SM clock (in MHz).\n"},
+        "metrics": {
+            "metrics_csv": "# Clocks\nDCGM_FI_DEV_SM_CLOCK, gauge, SM clock (in MHz).\n",
+            "monitor_labels": {"release": "monitoring"},
+        },
         "private_tuned": {**private, "driver": DRIVER, "toolkit": TOOLKIT, "sandbox": True, "user": tuned},
     }
     if version >= (26, 3):

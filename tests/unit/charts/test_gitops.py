@@ -11,6 +11,7 @@ from tests.unit.charts.fleets import env, fleets, rendered
 
 LABELS = {"pod-security.kubernetes.io/enforce": "privileged"}
 HTTPS = gitops.Source("gpus", "gpu-system", "gpu-operator", "https://charts.example/nvidia", "v26.7.0", LABELS)
+PLACE = gitops.ArgoPlace("default", "argocd", "https://kubernetes.default.svc")
 VALUES = {"driver": {"enabled": False}}
 TREES = st.recursive(
     st.none() | st.booleans() | st.integers() | st.text(),
@@ -50,7 +51,7 @@ def test_flux_gets_a_namespace_a_repository_and_a_release():
 
 
 def test_argo_labels_the_namespace_that_it_creates():
-    spec = gitops.argo_application(HTTPS, VALUES)["spec"]
+    spec = gitops.argo_application(HTTPS, VALUES, PLACE)["spec"]
     assert spec["source"]["helm"] == {"releaseName": "gpus", "valuesObject": VALUES}
     assert spec["syncPolicy"]["managedNamespaceMetadata"] == {"labels": LABELS}
 
@@ -63,7 +64,7 @@ def test_an_oci_reference_with_or_without_the_charts_name(reference):
         "type": "oci",
         "url": "oci://mirror.example/charts",
     }
-    assert gitops.argo_application(source, {})["spec"]["source"]["repoURL"] == "mirror.example/charts"
+    assert gitops.argo_application(source, {}, PLACE)["spec"]["source"]["repoURL"] == "mirror.example/charts"
 
 
 @pytest.mark.parametrize("repository", ["/srv/charts/gpu-operator", "https://me:hunter2@charts.example"])

@@ -4,6 +4,7 @@ import pytest
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.findings import Refusal
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._charts.mig import (
     Layout,
+    is_defined,
     manager_config,
     resolve_layout,
     supports_mig,
@@ -101,3 +102,13 @@ def test_the_managers_config_agrees_with_every_built_in_name_and_each_fits():
             for device in entry.get("device-filter", ()):
                 assert resolve_layout(device[:6], None, name).profiles == entry["mig-devices"]
                 assert resolve_layout(device[:6], None, entry["mig-devices"])
+
+
+def test_the_managers_config_holds_only_the_given_cards():
+    config = manager_config({"custom-2x1g.10gb": {"1g.10gb": 2}}, ["2330", T4])
+    filters = {
+        each for entries in config["mig-configs"].values() for e in entries for each in e.get("device-filter", ())
+    }
+    assert filters == {"0x233010DE"}
+    assert [is_defined(config, "all-balanced", card) for card in ("2330", "20f1")] == [True, False]
+    assert is_defined(config, "custom-2x1g.10gb", "2330")

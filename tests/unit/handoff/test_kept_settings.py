@@ -117,7 +117,8 @@ def test_a_label_that_has_no_effect_yet_does_not_turn_sandbox_workloads_on(fleet
 @pytest.mark.parametrize(("chart", "strategy"), [("26.7", "mixed"), ("25.10", "mixed"), ("26.7", None)])
 def test_a_partitioned_node_outside_the_run_keeps_its_config(fleet, layout, chart, strategy):
     fleet.add("a", labels=ADOPTED, sharing=Sharing("time_slicing", 2))
-    fleet.add("mig", labels=ADOPTED, mig_layout=layout)
+    product = {"nvidia.com/gpu.product": "NVIDIA-A100-PCIE-40GB"}
+    fleet.add("mig", labels={**ADOPTED, **product}, mig_layout=layout)
     fleet.install(chart_version=chart, mig_strategy=strategy)
     del fleet.members["mig"]
     assert not fleet.plan(allow_partial=True, mig_strategy=strategy).deliver

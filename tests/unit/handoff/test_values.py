@@ -267,7 +267,7 @@ def test_files_hold_no_secret_and_fence_a_mixed_fleet_before_they_wait(fleet):
     fleet.add("b", **FROM_OPERATOR)
     desired = {"delivery": "files", "output_dir": "/out", "gitops": "argocd"}
     plan = fleet.plan(**desired)
-    assert (plan.lines, plan.changes, plan.obsolete_files) == ([], {}, ["helmrelease.yaml"])
+    assert (plan.held_back, plan.changes, plan.obsolete_files) == (True, {}, ["helmrelease.yaml"])
     script = plan.files["nodes.sh"]
     assert (
         script.index("operands=false")

@@ -38,3 +38,5 @@ VALUES_HOLD_SECRET = Code("values_hold_secret", "error", "A password, token or S
 SHARING_UNSUPPORTED = Code("sharing_unsupported", "error", "The device plugin would reject the sharing config.")
 MIG_CARD_UNSUPPORTED = Code("mig_card_unsupported", "error", "The card is not known to support MIG.")
 MIG_LAYOUT_IMPOSSIBLE = Code("mig_layout_impossible", "error", "The card or the MIG strategy does not allow a layout.")
+OBJECTS_LEFT_OUT = Code("objects_left_out", "warning", "The files for Flux or Argo CD do not bring `objects.yaml`.")
+ALERTS_WITHOUT_DATA = Code("alerts_without_data", "warning", "Alerts are on, but the release has no exporter.")

@@ -48,3 +48,10 @@ GPUS_NOT_ISOLATED = Code(
 )
 ISOLATION_UNCHECKED = Code("isolation_unchecked", "error", "The pod that asks for no GPU could not be run.")
 DECLARATION_DIFFERS = Code("declaration_differs", "warning", "A host is not what its `gpufleet_declared` says.")
+HOSTS_LEFT_OUT = Code("hosts_left_out", "warning", "The files are written although some hosts could not be read.")
+VERSIONS_UNPINNED = Code(
+    "versions_unpinned", "warning", "`render` has to choose a version. An error if its report shows a running stack."
+)
+PODS_AGAINST_POLICY = Code(
+    "pods_against_policy", "warning", "The admission policy would reject the replacements of running pods."
+)

@@ -1,0 +1,3 @@
+---
+- name: Run gpufleet.nvidia.render
+  ansible.builtin.import_playbook: gpufleet.nvidia.render

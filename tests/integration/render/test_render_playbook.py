@@ -1,0 +1,55 @@
+"""Playbook render through ansible-runner, on hosts that cannot be reached and with no cluster."""
+
+import json
+
+import pytest
+import yaml
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._handoff.declared import describe
+
+from tests.support.audit import ServedFleet, codes
+from tests.support.offline import DECLARED, environment
+from tests.support.runner import launch
+
+
+def test_each_host_is_read_with_its_own_variables_and_a_second_run_changes_nothing(tmp_path):
+    fleet = ServedFleet()
+    fleet.serve("audited")
+    report = fleet.report()
+    report["nodes"]["audited"]["description"] = describe(fleet.members["audited"])
+    (tmp_path / "report.json").write_text(json.dumps(report))
+    hosts = {
+        "cpu": {"gpufleet_declared": {"gpu": "none"}},
+        "mig": {"gpufleet_declared": "{{ card }}", "card": DECLARED, "operator_handoff_mig_layout": {"1g.10gb": 2}},
+        "audited": {"operator_handoff_sharing": "time_slicing", "operator_handoff_sharing_replica": 4},
+    }
+    env = environment(tmp_path, hosts, operator_handoff_audit_report=str(tmp_path / "report.json"))
+    first, second = (launch("render", env, operator_handoff_mig_strategy="mixed") for __ in range(2))
+
+    values = yaml.safe_load((tmp_path / "out/values.yaml").read_text())
+    assert "custom-2x1g.10gb" in values["migManager"]["config"]["data"]["config.yaml"]
+    assert "node-audited nvidia.com/device-plugin.config=time-slicing-2" in (tmp_path / "out/nodes.sh").read_text()
+    assert [job.nodes["mig"]["outcome"] for job in (first, second)] == ["files written", "nothing to do"]
+    assert all(line in first.text for line in first.results["not_checked"])
+    assert "operator_handoff_sharing_replica is no variable" in first.text
+
+
+@pytest.mark.parametrize(
+    ("mistake", "limit", "said"),
+    [
+        ({"gpufleet_declared": {**DECLARED, "gpu": "H100"}}, None, "b, c: gpufleet_declared.gpu is 'H100'"),
+        ({"operator_handoff_audit_report": "absent.json"}, None, "Name one report.json"),
+        ({}, "a", "the hosts outside --limit"),
+    ],
+)
+def test_a_refusal_writes_nothing_fails_the_run_and_is_published(tmp_path, mistake, limit, said):
+    job = launch("render", environment(tmp_path, {"a": {}, "b": mistake, "c": mistake}), "failed", limit)
+    assert said in job.nodes["a"]["error"]
+    assert (len(codes(job.nodes["a"])), len(job.artifacts), (tmp_path / "out").exists()) == (1, 1, False)
+
+
+def test_a_users_own_kustomization_is_not_replaced(tmp_path):
+    (tmp_path / "out").mkdir()
+    (tmp_path / "out/kustomization.yaml").write_text("resources: [mine.yaml]\n")
+    env = environment(tmp_path, {"a": {}}, operator_handoff_gitops="flux", operator_handoff_gitops_path="gpu")
+    assert "kustomization.yaml is your own" in launch("render", env, "failed").nodes["a"]["error"]
+    assert [each.read_text() for each in (tmp_path / "out").iterdir()] == ["resources: [mine.yaml]\n"]
