@@ -175,7 +175,7 @@ def test_flux_applies_each_object_once_and_the_drivers_after_their_crd(fleet):
     plan = fleet.files(gitops="flux", gitops_path="sites/a", flux_secret="login", flux_source="cd/infra", alerts=True)
     listed = yaml.safe_load(plan.files["kustomization.yaml"])["resources"]
     kinds = [item["kind"] for name in listed for item in yaml.safe_load_all(plan.files[name])]
-    assert kinds == ["Namespace", "HelmRepository", "HelmRelease", "Kustomization", "PrometheusRule"]
+    assert kinds == ["Namespace", "HelmRepository", "HelmRelease", "Kustomization", "PrometheusRule", "ConfigMap"]
     release = objects(plan, "helmrelease.yaml")
     late = release["Kustomization"]["spec"]
     assert release["HelmRepository"]["spec"]["secretRef"] == {"name": "login"}
@@ -189,7 +189,7 @@ def test_without_a_path_the_layout_is_that_of_earlier_releases(fleet, gitops):
     plan = fleet.files(gitops=gitops, alerts=True)
     names = {"values.yaml", "objects.yaml", "images.txt", "nodes.sh", "helmrelease.yaml", "application.yaml"}
     assert {*plan.files, *plan.obsolete_files} == names
-    assert list(objects(plan, "objects.yaml")) == ["Namespace", "PrometheusRule"]
+    assert list(objects(plan, "objects.yaml")) == ["Namespace", "PrometheusRule", "ConfigMap"]
     assert "PrometheusRule gpufleet-nvidia" in said(plan, "objects_left_out")
 
 
