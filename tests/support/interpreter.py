@@ -11,7 +11,7 @@ import yaml
 from ansible_collections.gpufleet.nvidia.plugins.filter._run import FilterModule
 
 ROOT = Path(__file__).parents[2]
-_KEYWORDS = {"name", "when", "vars", "register", "loop", "loop_control", "run_once", "delegate_to", "become"}
+_KEYWORDS = {"name", "when", "vars", "register", "loop", "loop_control", "run_once", "no_log", "delegate_to", "become"}
 _KEYWORDS |= {"ignore_unreachable", "rescue", "always"}
 
 
