@@ -30,6 +30,7 @@ def seed(spec: NodeSpec, node_name: str, number: int, address: str, archive: Arc
         "/etc/hosts": f"127.0.0.1 localhost\n{address} {spec.name}\n{HUB_ADDRESS} {hub_names}\n",
         "/etc/ssl/certs/lab-registry.pem": registry.CERTIFICATE.read_text(),
         "/etc/machine-id": f"{uuid.uuid4().hex}\n",
+        "/etc/systemd/system/sockets.target.wants/lab-gpu-control.socket": Link("../lab-gpu-control.socket"),
         MARKER: identity(spec),
         "/var/lib/lab/machine.json": json.dumps(machine),
         "/var/lib/lab/busybox.tar": images.pod_image(),

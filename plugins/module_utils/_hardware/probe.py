@@ -45,10 +45,13 @@ def read_system(host: Host, pci: Pci) -> Readings:
 
 def ask_driver(host: Host, pci: Pci, timeout: float) -> tuple[Completed, Completed | None]:
     """The XML and the NVLinks. A single GPU's links may be off on purpose."""
-    command = [*driver_chroot(host), "nvidia-smi", "nvlink", "-s"]
-    nvlinks = meanwhile(host, lambda: host.run(command, timeout=timeout) if len(pci.managed_gpus) > 1 else None)
+    nvlinks = meanwhile(host, lambda: _nvlinks(host, timeout) if len(pci.managed_gpus) > 1 else None)
     report = smi_xml(host, timeout)
     return replace(report, stdout=without_unused(report.stdout)), nvlinks()
+
+
+def _nvlinks(host: Host, timeout: float) -> Completed:
+    return host.run([*driver_chroot(host), "nvidia-smi", "nvlink", "-s"], timeout=timeout)
 
 
 def _rdma_ports(host: Host) -> dict[str, str]:

@@ -1,17 +1,30 @@
 """What firmware, the initramfs, udev and systemd do to the kernel, and what failing hardware does."""
 
 import os
+import subprocess
+import sys
 import tarfile
 import tempfile
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
-from . import kernel, mig, modprobe
+from . import gpu_health, kernel, mig, modprobe, views
 
 _MODULES_LOAD = ("/usr/lib/modules-load.d", "/run/modules-load.d", "/etc/modules-load.d")
 
 
 def main(arguments: list[str]) -> int:
-    events = {"coldplug": coldplug, "modules-load": modules_load, "drop-gpu": drop_gpu, "persist": persist}
+    events: dict[str, Callable[..., int]] = {
+        "coldplug": coldplug,
+        "modules-load": modules_load,
+        "drop-gpu": partial(gpu_health.plant, "lost"),
+        "fault": gpu_health.plant,
+        "replace-cards": gpu_health.replace_cards,
+        "reset": gpu_health.reset,
+        "persist": persist,
+        "serve": serve,
+    }
     return events[arguments[0]](*arguments[1:])
 
 
@@ -20,6 +33,7 @@ def coldplug() -> int:
         if not running.gpus:
             return 0
         mig.restore_modes(running)
+        gpu_health.restore_failures(running)
     if any(function["vpd"] for function in kernel.snapshot()["functions"]):
         modprobe.main(["-qb", "mlx5_ib"])
     wants_nouveau = kernel.machine()["nouveau"]
@@ -47,14 +61,16 @@ def modules_load() -> int:
     return max([modprobe.main(["-b", line]) for line in lines if line and line[0] not in "#;"], default=0)
 
 
-def drop_gpu(index: str) -> int:
+def persist(mode: str, names: str = "") -> int:
     with kernel.running() as running:
-        running.gpus[int(index)]["lost"] = True
+        for gpu in gpu_health.chosen(running.gpus, names):
+            gpu["persistent"] = mode == "1"
     return 0
 
 
-def persist(mode: str) -> int:
-    with kernel.running() as running:
-        for gpu in running.gpus:
-            gpu["persistent"] = mode == "1"
+def serve() -> int:
+    """Each line is the name of the answer's file, and an event. The answer is the exit status, and then the output."""
+    for name, *event in map(str.split, sys.stdin):
+        done = subprocess.run([sys.argv[0], *event], capture_output=True, text=True, check=False)
+        views.write(views.CONTROL / name, f"{done.returncode}\n{done.stdout}{done.stderr}")
     return 0

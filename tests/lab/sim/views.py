@@ -7,6 +7,7 @@ import uuid
 from pathlib import Path
 from typing import Any
 
+from . import smi_report
 from .elf import OPEN_LICENSE
 from .signatures import ENROLLED
 
@@ -14,6 +15,8 @@ from .signatures import ENROLLED
 KERNEL = Path("/run/lab/kernel")
 # What nvidia-smi learns from the driver. Containers get a copy, as their /proc is the real one.
 NVML = Path("/run/lab/nvml")
+# Where an nvidia-smi that cannot start the simulator sends its requests, and finds the answers.
+CONTROL = NVML / "control"
 _DEFAULT_PARAMETERS = {
     "ResmanDebugLevel": "4294967295",
     "ModifyDeviceFiles": "1",
@@ -37,7 +40,7 @@ def show(functions: list[Record], modules: dict[str, Record]) -> None:
     _mirror(KERNEL / "driver", _proc_driver(nvidia, gpus) if nvidia else {})
     tables: Files = {"gpus": gpu_table(gpus), "fabric": fabric_table(gpus if _has_nvlink(nvidia) else [])}
     tables |= {fault.name: fault.read_text() for fault in Path("/var/lib/lab/faults").glob("load-*")}
-    _mirror(NVML, {"version": f"{nvidia['version']}\n", **tables} if nvidia else {})
+    _mirror(NVML, {"version": f"{nvidia['version']}\n", **tables, **reports(gpus, nvidia["version"])} if nvidia else {})
     if ENROLLED.exists():
         _mirror(Path("/sys/firmware/efi"), {"mok-variables/MokListRT": bytes(44) + ENROLLED.read_bytes()})
     _device_files(len(gpus), modules)
@@ -137,6 +140,14 @@ def gpu_table(gpus: list[Record]) -> str:
     return "".join(rows)
 
 
+def reports(gpus: list[Record], version: str) -> Files:
+    files: Files = {"hung": ""} if any(gpu.get("hung") for gpu in gpus) else {}
+    for minor, gpu in enumerate(gpus):
+        files[f"report-{minor}"] = smi_report.gpu_element(gpu, minor, int(version.partition(".")[0]))
+        files[f"nvlinks-{minor}"] = smi_report.nvlink_lines(gpu)
+    return files
+
+
 def _has_nvlink(module: Record | None) -> bool:
     return module is not None and module["parameters"].get("NVreg_NvLinkDisable") != "1"
 
@@ -180,7 +191,8 @@ def _mirror(top: Path, files: Files) -> None:
     """Make a directory hold exactly these files, without a moment in which a reader misses one that stays."""
     wanted = {top / name for name in files}
     wanted |= {parent for path in wanted for parent in path.parents}
-    for path in sorted(set(top.rglob("*")) - wanted, reverse=True):
+    present = {path for path in top.rglob("*") if not path.is_relative_to(CONTROL)}
+    for path in sorted(present - wanted, reverse=True):
         if path.is_dir() and not path.is_symlink():
             path.rmdir()
         else:
