@@ -11,12 +11,14 @@ from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._audit.surrounding
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._reports.audit_json import build_report
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._settings.audit import AuditSettings
 
+from .gpu_reports import hardware
 from .handoff import ADOPTED, Fleet
 
 SCHEMA = json.loads((Path(__file__).parents[2] / "meta/audit-report.schema.json").read_text())
 GPU_TOLERATION = {"key": "nvidia.com/gpu", "operator": "Exists", "effect": "NoSchedule"}
 # Debian's own driver, which the lab has, is past its end of life.
 STILL_SUPPORTED = {"gpufleet_advisories": [{"branch": 550, "end_of_life": "2999-01"}]}
+SOUND = hardware()
 VALIDATOR = "nvidia-operator-validator"
 OF_THE_DRIVER = ("gpu_lost", "driver_absent", "driver_not_loaded")
 OF_THE_SERVICE = ("cri_disabled", "containerd_config_invalid", "runtime_down")
@@ -64,7 +66,7 @@ class ServedFleet(Fleet):
 
     def serve(self, host, found=(), **facts):
         """`found` is what the host's own examination differs in."""
-        node = self.add(host, labels=ADOPTED, **facts)
+        node = self.add(host, labels=ADOPTED, **{"hardware": SOUND, **facts})
         self.members[host], found = with_faults(self.members[host], dict(found))
         node.allocatable["nvidia.com/gpu"] = 1
         self.state.operands.append(Operand(node.name, f"gpu-operator/{VALIDATOR}-{host}", VALIDATOR, True, ""))
@@ -72,8 +74,10 @@ class ServedFleet(Fleet):
         self.examined[host] = replace(healthy, **found)
         return node
 
-    def report(self, query=None, with_cluster=True, unread=None, inventory=None) -> dict:
+    def report(self, query=None, with_cluster=True, unread=None, inventory=None, previous=None, day=9) -> dict:
         """`unread` is why the cluster could not be read."""
         cluster = unread or (Surroundings(self.state, self.pods) if with_cluster else None)
         selection = AuditSettings(query=query).selection()
-        return checked(build_report(self.examined, cluster, selection, "2027-01-09T05:00:00+00:00", inventory))
+        return checked(
+            build_report(self.examined, cluster, selection, f"2027-01-{day:02}T05:00:00+00:00", inventory, previous)
+        )

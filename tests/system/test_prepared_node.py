@@ -1,10 +1,12 @@
 """What later runs do to nodes that work."""
 
+import json
 import re
 import tarfile
 
 import pytest
 
+from tests.lab import gpu_faults
 from tests.lab.commands import run as run_command
 from tests.lab.layout import CHECKOUT
 from tests.support.fleet import REBOOT, RESTART, fingerprint, refused, run
@@ -126,3 +128,43 @@ def test_absent_shows_its_list_and_then_purges_it_and_spares_the_toolkit(fleet):
 
     run(fleet, "site", ONE)
     assert "A100" in fleet.run_gpu_pod(node)
+
+
+@pytest.mark.slow
+def test_hardware_faults_are_named_and_end_with_their_causes(fleet, tmp_path):
+    node, result = fleet.node("gpu2"), tmp_path / "health.json"
+    tasks = [
+        {"gpufleet.nvidia.nvidia_gpu_health": None, "become": True, "register": "health"},
+        {"copy": {"content": "{{ health | to_json }}", "dest": str(result)}, "delegate_to": "localhost"},
+    ]
+    (tmp_path / "health.yml").write_text(json.dumps([{"hosts": "gpu2", "gather_facts": False, "tasks": tasks}]))
+
+    def actions():
+        run(fleet, str(tmp_path / "health.yml"))
+        health = json.loads(result.read_text())
+        assert health["unknown"] in ([], ["nvidia_smi", "nvlink"])
+        return [gpu["action"] for gpu in health["gpus"]]
+
+    gpu_faults.plant(node, "remap_pending", 0)
+    gpu_faults.plant(node, "remap_failed", 1)
+    assert actions() == ["reset", "replace"]
+    audited = run(fleet, "audit", "-eaudit_cluster=false", f"-eaudit_metrics_file={tmp_path}/gpus.prom", rc=2).text
+    assert re.search(r"gpu1 +bare_metal .*\ngpu2 +FAULT bare_metal .* gpu_repair_pending", audited), audited
+    assert 'action="replace"} 1' in (tmp_path / "gpus.prom").read_text()
+
+    # From a driver root like the operator's, which has only busybox.
+    publish = "from sim.driver_container import _publish; _publish('550.163.01', open('/usr/bin/nvidia-smi').read())"
+    node.run(f'cd /usr/lib/lab; python3 -c "{publish}"')
+    smi, uuids = "chroot /run/nvidia/driver nvidia-smi", [gpu["uuid"] for gpu in json.loads(result.read_text())["gpus"]]
+    busy = node.run(f"{smi} -pm 0; exec 3</dev/nvidia0; {smi} --gpu-reset -i {uuids[0]}", check=False)
+    assert (busy.returncode, "In use by another client" in busy.stdout) == (255, True), busy
+    for uuid in uuids:
+        node.run(f"{smi} --gpu-reset -i {uuid}; echo 'GPU reset executed: {uuid}' >/dev/kmsg")
+    assert actions() == ["none", "replace"]
+
+    gpu_faults.plant(node, "lost", 0)
+    assert actions()[0] == "reboot"
+    node.reboot()
+    assert actions() == ["none", "replace"]
+    gpu_faults.replace_cards(node)
+    assert (actions(), json.loads(result.read_text())["healthy"]) == (["none", "none"], True)

@@ -42,6 +42,12 @@ class GpuHealth:
     def action(self) -> str:
         return _action(self.faults)
 
+    @property
+    def outline(self) -> dict[str, object]:
+        """As the module and the audit's report show it."""
+        names = ("address", "uuid", "serial", "vbios", "name", "action", "unknown")
+        return {name: getattr(self, name) for name in names}
+
 
 @dataclass(frozen=True)
 class Hardware:

@@ -6,7 +6,7 @@ from dataclasses import asdict
 from typing import Any
 
 from .._common.host import Host
-from .health import KERNEL_LOG, NONE, SMI, GpuHealth, Hardware
+from .health import KERNEL_LOG, NONE, SMI, Hardware
 from .observe import observe_hardware
 from .saved import read_saved
 from .verdict import judge
@@ -19,16 +19,11 @@ def check_health(host: Host, timeout: float, smi_file: str | None, kernel_log_fi
         "changed": False,
         "healthy": _is_healthy(hardware),
         "action": hardware.action,
-        "gpus": [{**describe_gpu(gpu), "findings": list(map(asdict, gpu.findings))} for gpu in hardware.gpus],
+        "gpus": [{**gpu.outline, "findings": list(map(asdict, gpu.findings))} for gpu in hardware.gpus],
         "findings": list(map(asdict, hardware.findings)),
         "virtualization": hardware.virtualization,
         "unknown": hardware.unknown,
     }
-
-
-def describe_gpu(gpu: GpuHealth) -> dict[str, Any]:
-    identity = {"address": gpu.address, "uuid": gpu.uuid, "serial": gpu.serial, "vbios": gpu.vbios, "name": gpu.name}
-    return {**identity, "action": gpu.action, "unknown": gpu.unknown}
 
 
 def _is_healthy(hardware: Hardware) -> bool | None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from ...module_utils._cluster.nodes import KubeNode
@@ -21,6 +21,16 @@ class Inventory:
     address_of: Callable[[str], str] = str
     # Whether the run has a --limit.
     limited: bool = False
+    # The hosts of each.
+    groups: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    cluster_name: str | None = None
+
+    def groups_by_host(self) -> dict[str, list[str]]:
+        found: dict[str, list[str]] = {}
+        for group in sorted(self.groups.keys() - {"all", "ungrouped"}):
+            for host in self.groups[group]:
+                found.setdefault(host, []).append(group)
+        return found
 
 
 def split_nodes(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 from ...module_utils._common.codes import driver as driver_codes
 from ...module_utils._common.codes.migration import MIGRATION_UNFINISHED
@@ -11,6 +12,7 @@ from ...module_utils._common.findings import Finding
 from ...module_utils._driver import owner
 from ...module_utils._driver.health import REBOOT
 from ...module_utils._packages.installed import TOOLKIT_PACKAGES
+from .._handoff.declared import differences
 from .._handoff.member import Member
 from .._health.rule import as_error
 from .._node_plan.builder import PlanBuilder
@@ -42,9 +44,13 @@ class Examined:
     # The security fixes that these lack.
     unpatched_driver: list[Finding] = field(default_factory=list)
     unpatched_toolkit: list[Finding] = field(default_factory=list)
+    unlike_declaration: list[Finding] = field(default_factory=list)
 
 
-def examine(builder: PlanBuilder, member: Member, taints: Sequence[dict[str, str]] = ()) -> Examined:
+def examine(
+    builder: PlanBuilder, member: Member, taints: Sequence[dict[str, str]] = (), declared: Any = None
+) -> Examined:
+    """`declared` is the host's gpufleet_declared."""
     node, is_unused = builder.node, member.runtime.is_unused
     toolkit = next((package.version for package in node.installed if package.name == TOOLKIT_PACKAGES[0]), None)
     return Examined(
@@ -61,6 +67,7 @@ def examine(builder: PlanBuilder, member: Member, taints: Sequence[dict[str, str
         toolkit_pod=node.toolkit.operator_running,
         unpatched_driver=security.of_driver(builder, member) if member.has_cards else [],
         unpatched_toolkit=security.of_host_toolkit(builder, member) if member.has_cards else [],
+        unlike_declaration=differences(declared, member),
     )
 
 

@@ -136,6 +136,10 @@ def unpatched(seen: Observed) -> list[Finding]:
     return seen.examined.unpatched_driver if seen.examined else []
 
 
+def unlike_declaration(seen: Observed) -> list[Finding]:
+    return seen.examined.unlike_declaration if seen.examined else []
+
+
 def _lacks_operators_driver(seen: Observed) -> bool:
     fault, policy = seen.member.driver_fault, seen.cluster.policy if seen.cluster else None
     return bool(fault and fault.code in _WITHOUT_DRIVER and policy and policy.driver and seen.has_operators_driver)

@@ -9,7 +9,7 @@ from enum import Enum, auto
 from ...module_utils._common.findings import Finding
 from .observed import Observed
 
-DRIVER, RUNTIME, ALLOCATOR, SCHEDULING = LAYERS = ("driver", "runtime", "allocator", "scheduling")
+HARDWARE, DRIVER, RUNTIME, ALLOCATOR, SCHEDULING = LAYERS = ("hardware", "driver", "runtime", "allocator", "scheduling")
 
 
 class Effect(Enum):

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from . import allocator, driver, runtime, scheduling
-from .rule import ALLOCATOR, DRIVER, RUNTIME, SCHEDULING, Effect, Fix, Rule
+from . import allocator, driver, hardware, runtime, scheduling
+from .rule import ALLOCATOR, DRIVER, HARDWARE, RUNTIME, SCHEDULING, Effect, Fix, Rule
 
 DOWN, UNFIT, SUSPECT, SERVES = Effect.DOWN, Effect.UNFIT, Effect.SUSPECT, Effect.SERVES
 
 RULES = [
+    Rule(HARDWARE, hardware.faults, SERVES),
+    Rule(HARDWARE, hardware.unread_log, SERVES),
     Rule(DRIVER, driver.unfinished_migration, Effect.IN_ROLLOUT),
     Rule(DRIVER, driver.lost_gpus, DOWN, always=True),
     Rule(DRIVER, driver.leftovers, SERVES),
@@ -22,6 +24,7 @@ RULES = [
     Rule(DRIVER, driver.stale_upgrade_state, SERVES),
     Rule(DRIVER, driver.ignored_pin, SERVES),
     Rule(DRIVER, driver.unpatched, SERVES, always=True),
+    Rule(DRIVER, driver.unlike_declaration, SERVES, always=True),
     Rule(RUNTIME, runtime.leftovers, SUSPECT),
     Rule(RUNTIME, runtime.down, DOWN, Fix.ON_HOST),
     Rule(RUNTIME, runtime.unreachable, SUSPECT),

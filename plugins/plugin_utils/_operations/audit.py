@@ -22,7 +22,15 @@ from .._clients.task import Task, TaskError, refusing_lost_host
 from .._handoff.member import describe_member
 from .._node_plan.builder import PlanBuilder
 from .._node_plan.node import require_root
-from .._reports.audit_files import is_merged_from, overwritten, read_reports, write_refusal, write_report
+from .._reports.audit_files import (
+    is_merged_from,
+    overwritten,
+    read_previous,
+    read_reports,
+    write_metrics,
+    write_refusal,
+    write_report,
+)
 from .._reports.audit_json import build_report, failures, refused_report, with_finding
 from .._reports.audit_merge import merge_reports
 from .._reports.audit_stored import parse_report
@@ -31,6 +39,7 @@ from .._reports.results import as_stats
 from .._rollout.context import Context, Step
 from .._settings.advisories import Advisories
 from .._settings.audit import ALL_VARIABLES, OWN_VARIABLES, AuditSettings, read_audit_settings
+from .._settings.declared import VARIABLE as DECLARED
 from .._settings.handoff import read_handoff_settings
 from .._settings.node import FleetSettings, read_settings
 
@@ -63,14 +72,14 @@ def observe(context: Context) -> None:
 
 
 def _examine(task: Task) -> Examined:
-    variables = task.variables(ALL_VARIABLES)
+    variables = task.variables((*ALL_VARIABLES, DECLARED))
     settings, (stack, desired, __) = read_settings(variables), read_handoff_settings(variables)
     read_audit_settings(variables).selection()  # A typing error is refused before any host is asked.
     client = ModuleClient(task.look, task.shell)
     builder = PlanBuilder(client.node(settings.host_driver.probe_timeout, details=True), settings, client)
     if builder.node.pci.cards:
         require_root(builder)
-    return examine(builder, describe_member(builder, stack, desired), stack.taints)
+    return examine(builder, describe_member(builder, stack, desired), stack.taints, variables.get(DECLARED))
 
 
 def _report(playbook: str, context: Context) -> Result:
@@ -90,6 +99,11 @@ def _report(playbook: str, context: Context) -> Result:
         written = [f"The report is {write_report(report, desired.report_dir)}"] if desired.report_dir else []
     except Refusal as refusal:
         report, written = with_finding(report, refusal.findings[0]), []
+    try:
+        if desired.metrics_file:
+            write_metrics(report, desired.metrics_file)
+    except Refusal as refusal:
+        report = with_finding(report, refusal.findings[0])
     task.say("\n".join(terminal_lines(report) + written))
     return {
         "failures": failures(report, desired.fail_on, task.vars["inventory_hostname"]),
@@ -101,7 +115,7 @@ def _refused(task: Task, playbook: str, refusal: Refusal) -> dict[str, Any]:
     hosts = task.vars["ansible_play_hosts_all"]
     report = refused_report(hosts, refusal.findings, AuditSettings().selection(), _now())
     report["merged"] = playbook == "audit_merge"
-    for line in _replace_last_report(task, report):
+    for line in (*_replace_last_report(task, report), *_replace_last_metrics(task, report)):
         task.say(line)
     return {
         "failures": dict.fromkeys(hosts, str(refusal)),
@@ -121,17 +135,32 @@ def _replace_last_report(task: Task, report: dict[str, Any]) -> list[str]:
         return [f"No report was written, so any in audit_report_dir is an earlier run's: {refusal}"]
 
 
+def _replace_last_metrics(task: Task, report: dict[str, Any]) -> list[str]:
+    try:
+        desired = read_audit_settings(task.variables(("audit_metrics_file", "audit_cluster_name")))
+        if desired.metrics_file:
+            write_metrics({**report, "cluster": desired.cluster_name}, desired.metrics_file)
+    except Refusal as refusal:
+        return [f"No metrics were written, so any in audit_metrics_file are an earlier run's: {refusal}"]
+    return []
+
+
+def _previous(desired: AuditSettings, cluster_name: str | None) -> dict[str, Any] | None:
+    return read_previous(desired.previous_report, desired.report_dir, cluster_name) if desired.previous_report else None
+
+
 def _judge(context: Context, desired: AuditSettings, fleet: FleetSettings) -> dict[str, Any]:
     task, query = context.task, desired.selection()
+    name = desired.cluster_name or fleet.kube_context
+    previous = _previous(desired, name)
     hosts = {host: _state(context, host) for host in task.vars["ansible_play_hosts_all"]}
     has_members = any(isinstance(state, Examined) and state.member.in_cluster for state in hosts.values())
     reads_cluster = has_members if desired.cluster is None else desired.cluster
     send = retrying(connect(task, fleet, check_mode=True), context.files, _OUTAGE_SECONDS, task.say)
     cluster = _read(ClusterClient(send, fleet.ignored_daemonsets), fleet.advisories) if reads_cluster else None
-    inventory = Inventory(
-        task.vars["groups"]["all"], partial(_address_of, task), limited=bool(task.vars.get("ansible_limit"))
-    )
-    return build_report(hosts, cluster, query, _now(), inventory)
+    groups, limited = task.vars["groups"], bool(task.vars.get("ansible_limit"))
+    inventory = Inventory(groups["all"], partial(_address_of, task), limited, groups, name)
+    return build_report(hosts, cluster, query, _now(), inventory, previous)
 
 
 def _address_of(task: Task, host: str) -> str:
@@ -145,7 +174,7 @@ def _merge(task: Task, desired: AuditSettings) -> dict[str, Any]:
     query = desired.selection()
     reports = read_reports(*desired.merge_files) if desired.merge_files else _artifacts(task)
     output = overwritten(reports, desired.merge_files, desired.report_dir) if desired.merge_files else None
-    return merge_reports(reports, query, desired.merge_count, output)
+    return merge_reports(reports, query, desired.merge_count, output, _previous(desired, None))
 
 
 def _now() -> str:

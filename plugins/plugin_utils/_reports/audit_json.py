@@ -4,27 +4,32 @@ from __future__ import annotations
 
 import hashlib
 import json
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from functools import reduce
 from typing import Any
 
+from ...module_utils._cluster.nodes import DRA_DRIVER, KubeNode
 from ...module_utils._common.codes import audit as codes
 from ...module_utils._common.codes.cluster import CLUSTER_UNREACHABLE
 from ...module_utils._common.findings import Finding, Refusal
 from ...module_utils._common.redact import redact
+from ...module_utils._hardware.health import Hardware
 from .._audit.coverage import Inventory, offers_gpus, split_nodes, unlisted_findings
 from .._audit.host import Examined
 from .._audit.layer import Layer
 from .._audit.layers import judge
 from .._audit.surroundings import Surroundings
+from .._handoff import labels
+from .._handoff.declared import describe
 from .._health.rule import LAYERS
 from .._settings.query import Query
+from .audit_drift import drift
+from .audit_history import History
 
-SCHEMA_VERSION = 2
+SCHEMA_VERSION = 3
 STATUSES = ("error", "not_checked", "warning", "ok", "passed_over")
 _FAILING = {"error": ("error",), "warning": ("error", "warning"), "never": ()}
-COMPARED = {"driver_version": "driver", "toolkit_version": "toolkit", "runtime_version": "runtime"}
 
 Entry = dict[str, Any]
 Report = dict[str, Any]
@@ -36,41 +41,57 @@ def build_report(
     query: Query,
     created: str,
     inventory: Inventory | None = None,
+    previous: Report | None = None,
 ) -> Report:
     """A host or a cluster that could not be read is the finding that says why."""
     surroundings = cluster if isinstance(cluster, Surroundings) else None
     unread_cluster = _as_stored(cluster, None) if isinstance(cluster, Finding) else None
+    inventory = inventory or Inventory(list(hosts))
+    groups = inventory.groups_by_host()
     entries = {
-        host: _unread(state) if isinstance(state, Finding) else _entry(host, state, surroundings, unread_cluster)
+        host: {
+            "cluster": inventory.cluster_name,
+            "groups": groups.get(host, []),
+            **(_unread(state) if isinstance(state, Finding) else _entry(host, state, surroundings, unread_cluster)),
+        }
         for host, state in hosts.items()
     }
     read = {host: state.member.system for host, state in hosts.items() if isinstance(state, Examined)}
-    listed, unlisted = split_nodes(
-        surroundings.nodes if surroundings else [], read, inventory or Inventory(list(hosts))
-    )
+    listed, unlisted = split_nodes(surroundings.nodes if surroundings else [], read, inventory)
     machines = {
         host: (facts := entry["facts"]) and (facts["node_uid"] or facts["boot_id"]) for host, entry in entries.items()
     }
     header = {
         "created": created,
+        "cluster": inventory.cluster_name,
         "cluster_read": surroundings is not None,
         "slices": [digest(machines)],
         "merged": False,
         "listed_nodes": sorted(node.uid for node in listed),
         "unlisted_nodes": [{"name": node.name, "uid": node.uid, "offers_gpus": offers_gpus(node)} for node in unlisted],
     }
-    return assemble(header, entries, [unread_cluster] if unread_cluster else [], query)
+    return assemble(
+        header, entries, [unread_cluster] if unread_cluster else [], query, History(previous, inventory.hosts)
+    )
 
 
-def assemble(header: Mapping[str, Any], entries: Mapping[str, Entry], findings: list[Entry], query: Query) -> Report:
-    nodes = _selected(entries, query)
+def assemble(
+    header: Mapping[str, Any], entries: Mapping[str, Entry], findings: list[Entry], query: Query, history: History
+) -> Report:
+    now = header["created"]
+    dated = {
+        host: {**entry, "findings": history.dated(host, entry["findings"], now)} for host, entry in entries.items()
+    }
+    nodes = _selected(dated, query)
     counts = Counter(entry["status"] for entry in nodes.values())
-    derived = [*_drift(nodes), *unlisted_findings(header["unlisted_nodes"])]
+    derived = [*drift(nodes), *unlisted_findings(header["unlisted_nodes"])]
+    findings = history.dated(None, findings + [_as_stored(finding, None) for finding in derived], now)
     return {
         "schema_version": SCHEMA_VERSION,
         **header,
         "summary": {status: counts[status] for status in STATUSES},
-        "findings": findings + [_as_stored(finding, None) for finding in derived],
+        "findings": findings,
+        "review": history.review(nodes, findings),
         "nodes": nodes,
     }
 
@@ -111,7 +132,7 @@ def _selected(entries: Mapping[str, Entry], query: Query) -> dict[str, Entry]:
 
 
 def with_finding(report: Mapping[str, Any], finding: Finding) -> dict[str, Any]:
-    return {**report, "findings": [*report["findings"], _as_stored(finding, None)]}
+    return {**report, "findings": [*report["findings"], {**_as_stored(finding, None), "first_seen": report["created"]}]}
 
 
 def refused_report(hosts: Sequence[str], findings: Sequence[Finding], query: Query, created: str) -> Report:
@@ -173,6 +194,10 @@ def _entry(host: str, examined: Examined, surroundings: Surroundings | None, unr
         "toolkit_version": examined.toolkit_version,
         "runtime": member.runtime.kind,
         "runtime_version": member.runtime.version or None,
+        "mig": member.details.mig_instances if member.details else None,
+        "sharing": node.labels.get(labels.SHARING) if node else None,
+        "allocatable": _allocatable(node) if node else None,
+        "hardware": _hardware(member.hardware) if member.hardware else None,
     }
     findings = _errors_first([_as_stored(each, name) for name, layer in zip(LAYERS, layers) for each in layer.findings])
     healthy = "ok" if any(layer.owner for layer in layers) else "passed_over"
@@ -182,9 +207,24 @@ def _entry(host: str, examined: Examined, surroundings: Surroundings | None, unr
         "findings": findings,
         "layers": _layers(layers),
         "facts": facts,
+        "description": describe(member),
     }
     needs_cluster = member.in_cluster and member.runs_containers
     return not_checked(entry, unread_cluster) if unread_cluster and needs_cluster else entry
+
+
+def _allocatable(node: KubeNode) -> dict[str, int]:
+    """Under DRA, a Node offers devices in place of resources."""
+    return {**node.allocatable, **Counter(f"{DRA_DRIVER}/{kind}" for kind in node.dra_devices)}
+
+
+def _hardware(hardware: Hardware) -> Entry:
+    return {
+        "action": hardware.action,
+        "unknown": hardware.unknown,
+        "gpus": [{**gpu.outline, "board": gpu.board, "traits": gpu.traits} for gpu in hardware.gpus],
+        "rdma_ports": hardware.rdma_ports,
+    }
 
 
 def _unread(finding: Finding) -> Entry:
@@ -194,6 +234,7 @@ def _unread(finding: Finding) -> Entry:
         "findings": [{**_as_stored(finding, None), "severity": "error"}],
         "layers": _layers([Layer() for __ in LAYERS]),
         "facts": None,
+        "description": None,
     }
 
 
@@ -210,32 +251,11 @@ def _layers(layers: Sequence[Layer]) -> Entry:
 
 def _as_stored(finding: Finding, layer: str | None) -> Entry:
     texts = {"message": redact(finding.message), "remedy": finding.remedy}
-    return {"code": finding.code, "severity": finding.severity, "layer": layer, **texts}
-
-
-def _drift(nodes: Mapping[str, Entry]) -> list[Finding]:
-    """Other systems and other cards have other versions for good reasons."""
-    groups: dict[tuple[str, str, str], dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
-    for host, entry in nodes.items():
-        facts = entry["facts"] if entry["status"] != "passed_over" else None
-        for fact, subject in COMPARED.items():
-            if facts and facts[fact]:
-                groups[subject, facts["os"], facts["gpus"]][facts[fact]].append(host)
-    return [
-        codes.VERSION_DRIFT.finding(
-            f"The {system} nodes with {cards} differ in their {subject}: " + _versions(versions) + ".",
-            "Update the runtime where it is older."
-            if subject == "runtime"
-            else "Run gpufleet.nvidia.upgrade, or finish the migration that is under way.",
-        )
-        for (subject, system, cards), versions in groups.items()
-        if len(versions) > 1
-    ]
-
-
-def _versions(hosts_by_version: Mapping[str, list[str]]) -> str:
-    """The most common first. Long lists of names would bury the versions, and each node's row has its own."""
-    return "; ".join(
-        f"{version} on {', '.join(hosts) if len(hosts) <= 3 else f'{len(hosts)} nodes'}"
-        for version, hosts in sorted(hosts_by_version.items(), key=lambda item: -len(item[1]))
-    )
+    return {
+        "code": finding.code,
+        "severity": finding.severity,
+        "layer": layer,
+        **texts,
+        "first_seen": None,
+        "change": None,
+    }

@@ -9,8 +9,10 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from ...module_utils._common.codes.node import SETTING_INVALID
+from .._health.rule import HARDWARE
 from .._settings.limits import check_hosts
 from .._settings.query import Query
+from .audit_history import History, joined_reviews, undated
 from .audit_json import Entry, Report, assemble, is_derived, is_unread_cluster
 from .audit_stored import created_at, open_report
 from .tables import abridge
@@ -26,7 +28,11 @@ class _Row(NamedTuple):
 
 
 def merge_reports(
-    stored: Mapping[str, Any], query: Query, expected: int | None = None, output: str | None = None
+    stored: Mapping[str, Any],
+    query: Query,
+    expected: int | None = None,
+    output: str | None = None,
+    previous: Report | None = None,
 ) -> Report:
     """`stored` are by where they came from. `output` is the one among them that the result will replace."""
     opened = {place: open_report(report, place) for place, report in stored.items()}
@@ -44,15 +50,19 @@ def merge_reports(
     findings = _standing_findings(reports, rows)
     listed = {uid for part in parts for uid in part["listed_nodes"]}
     unlisted = {node["uid"]: node for part in parts for node in part["unlisted_nodes"] if node["uid"] not in listed}
+    clusters = {part["cluster"] for part in parts}
     header = {
         "created": parts[-1]["created"],
+        "cluster": clusters.pop() if len(clusters) == 1 else None,
         "cluster_read": any(part["cluster_read"] for part in parts) and not any(map(is_unread_cluster, findings)),
         "slices": sorted({each for part in parts for each in part["slices"]}),
         "merged": True,
         "listed_nodes": sorted(listed),
         "unlisted_nodes": list(unlisted.values()),
     }
-    return assemble(header, _entries(rows, _labels(list(reports))), findings, query)
+    entries = _entries(rows, _labels(list(reports)))
+    merged = assemble(header, entries, findings, query, History(previous))
+    return merged if previous else {**merged, "review": joined_reviews(parts, entries)}
 
 
 def _require_earlier_merge(place: str, report: Report, others: Sequence[Report]) -> None:
@@ -98,14 +108,14 @@ def _repeats(report: Report, part: Report) -> bool:
         return False
     # Sites can share a host without GPUs, such as the controller.
     judged = (pair for pair in pairs if pair[0]["status"] != "passed_over")
-    return any(_is_one_machine(*pair) for pair in judged) or all(one == other for one, other in pairs)
+    return any(_is_one_machine(*pair) for pair in judged) or all(undated(one) == undated(other) for one, other in pairs)
 
 
 def _current_rows(reports: Mapping[str, Report]) -> dict[str, list[_Row]]:
     """By inventory name. `reports` are the oldest first."""
 
     def replaces(new: _Row, old: _Row) -> bool:
-        is_equal = {**old.entry, "host": None} == {**new.entry, "host": None}
+        is_equal = {**undated(old.entry), "host": None} == {**undated(new.entry), "host": None}
         if reports[new.place]["merged"] and not is_equal:  # Its time is that of its newest slice, not of this row.
             return False
         if _is_one_machine(new.entry, old.entry):
@@ -163,4 +173,5 @@ def _fact(entry: Entry, name: str) -> Any:
 
 
 def _checked_layers(entry: Entry) -> set[str]:
-    return {name for name, layer in entry["layers"].items() if layer["status"] != "unchecked"}
+    """Without the hardware, since a driver that has broken since would keep the older, healthy row."""
+    return {name for name, layer in entry["layers"].items() if layer["status"] != "unchecked"} - {HARDWARE}

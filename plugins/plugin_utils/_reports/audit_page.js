@@ -1,16 +1,17 @@
 "use strict";
 // The filter lives in the address, so that a filtered view can be shared.
 const form = document.querySelector("form");
-const fields = ["text", "status", "code"].map((name) => form.elements[name]);
+const fields = ["text", "status", "code", "change"].map((name) => form.elements[name]);
 const rows = [...document.querySelectorAll("tbody tr")].map((row) => [row, row.textContent.toLowerCase()]);
 
 function filter() {
-  const [text, status, code] = fields.map((field) => field.value.trim());
+  const [text, status, code, change] = fields.map((field) => field.value.trim());
   for (const [row, words] of rows) {
     row.hidden = !(
       words.includes(text.toLowerCase()) &&
       (!status || row.dataset.status === status) &&
-      (!code || row.dataset.codes.split(" ").includes(code))
+      (!code || row.dataset.codes.split(" ").includes(code)) &&
+      (!change || row.dataset.changes.split(" ").includes(change))
     );
   }
   form.elements.shown.value = `${rows.filter(([row]) => !row.hidden).length} of ${rows.length} shown`;

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
@@ -37,6 +38,10 @@ def _resolved(schema: Any, definitions: Schema) -> Any:
     return {key: _resolved(value, definitions) for key, value in schema.items()}
 
 
+def moment(text: str) -> datetime:
+    return datetime.fromisoformat(text.replace("Z", "+00:00")).astimezone()
+
+
 def check(value: Any, schema: Schema, path: tuple[object, ...] = ()) -> None:
     """Raises ValueError with the first fault and its place."""
     if len(path) > DEPTH:
@@ -61,6 +66,11 @@ def _fault(value: Any, kind: str, schema: Schema) -> str:
         return f"is {found}, and must be {' or '.join(_TYPES[each][1] for each in allowed)}"
     if "enum" in schema and value not in schema["enum"]:
         return f"must be one of {', '.join(map(json.dumps, schema['enum']))}"
+    if kind == "string" and schema.get("format") == "date-time":
+        try:
+            moment(value)
+        except (ValueError, OverflowError):
+            return "is no date and time"
     if kind == "array" and len(value) < schema.get("minItems", 0):
         return "is empty"
     missing = [name for name in schema.get("required", ()) if name not in value] if kind == "object" else []

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping
 from typing import Any
 
-from .._health.rule import LAYERS
+from .._health.rule import HARDWARE, LAYERS
+from .audit_history import FIXED, NEW, STANDING, UNCONFIRMED, with_changes
 from .audit_json import as_text, fleet_findings
 from .tables import abridge, align
 
@@ -39,14 +40,41 @@ def terminal_lines(report: Mapping[str, Any]) -> list[str]:
         if len(nodes) <= _ROWS_OF_ANY_KIND or (
             entry["findings"] and len(by_code[entry["first_fault"]]) <= _ROWS_PER_CODE
         ):
-            layers = (entry["layers"][name] for name in LAYERS)
-            rows.append([host, *map(_cell, layers), entry["first_fault"] or "-"])
+            rows.append([host, *(_cell(name, entry) for name in LAYERS), entry["first_fault"] or "-"])
     explained = [_explain(hosts) for hosts in by_code.values()] + [as_text(each) for each in fleet_findings(report)]
-    return [*(align(rows) if rows[1:] else ()), *explained, summary_line(report)]
+    return [*(align(rows) if rows[1:] else ()), *explained, *_changes(report), summary_line(report)]
 
 
-def _cell(layer: Mapping[str, Any]) -> str:
-    return "not checked" if layer["status"] == "blocked" else _MARKS[layer["status"]] + str(layer["owner"] or "-")
+def review_line(report: Mapping[str, Any]) -> str:
+    """For a report that was compared with an earlier one."""
+    counts = Counter(each[2] for each in with_changes(report))
+    shown = [NEW, FIXED, STANDING, *([UNCONFIRMED] if counts[UNCONFIRMED] else [])]
+    return f"Since {report['review']['since'][:10]}: {', '.join(f'{counts[each]} {each}' for each in shown)}."
+
+
+def _changes(report: Mapping[str, Any]) -> list[str]:
+    if not report["review"]:
+        return []
+    hosts: dict[tuple[str | None, str], dict[str, str]] = defaultdict(dict)
+    for host, finding, change in with_changes(report):
+        name, since = host or "the fleet", "" if change == NEW else f" (first seen {finding['first_seen'][:10]})"
+        hosts[change, finding["code"]].setdefault(name, name + since)
+    lines = [
+        f"  {wanted} {code}: {abridge(list(names.values()))}"
+        for wanted in (NEW, FIXED, STANDING, UNCONFIRMED)
+        for (kind, code), names in hosts.items()
+        if kind == wanted
+    ]
+    return [review_line(report), *lines]
+
+
+def _cell(name: str, entry: Mapping[str, Any]) -> str:
+    status, owner = entry["layers"][name]["status"], entry["layers"][name]["owner"]
+    if status == "blocked":
+        return "not checked"
+    if name == HARDWARE and status == "unchecked" and entry["layers"]["driver"]["owner"]:
+        return "not read"
+    return (_MARKS[status] + (owner or "")).strip() or "-"
 
 
 def _explain(findings: Mapping[str, Any]) -> str:

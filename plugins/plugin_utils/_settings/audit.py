@@ -21,7 +21,11 @@ def _patterns(value: Any) -> tuple[str, ...]:
     """A path may hold blanks, and a comma if there is such a file."""
     if isinstance(value, str) and not value.lstrip().startswith("["):
         value = [value] if glob.glob(os.path.expanduser(read.text(value))) else value.split(",")
-    return tuple(os.path.abspath(os.path.expanduser(read.text(each))) for each in read.items(value))
+    return tuple(map(_path, read.items(value)))
+
+
+def _path(value: Any) -> str:
+    return os.path.abspath(os.path.expanduser(str(read.text(value))))
 
 
 @dataclass(frozen=True)
@@ -30,6 +34,9 @@ class AuditSettings:
     fail_on: str = setting(read.one_of("error", "warning", "never"), "error")
     query: str | None = setting(read.matching(r"(?s).+", "a JMESPath expression"), None)
     cluster: bool | None = setting(read.boolean, None)
+    cluster_name: str | None = setting(read.text, None)
+    previous_report: str | None = setting(_path, None)
+    metrics_file: str | None = setting(_path, None)
     merge_files: tuple[str, ...] = setting(_patterns, ())
     merge_count: int | None = setting(read.number(1), None)
 

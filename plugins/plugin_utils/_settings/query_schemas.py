@@ -25,6 +25,7 @@ def report_entry() -> Schema:
     codes = [code.name for code in catalogue() if code not in audit_codes.OF_THE_FLEET]
     _limit(entry, "first_fault", codes)
     _limit(entry, "findings.code", codes)
+    _limit(entry, "layers.hardware.owner", ("bare_metal", "passthrough", "vgpu", "unknown"))
     _limit(entry, "layers.driver.owner", owner.ALL)
     _limit(entry, "layers.runtime.owner", ("host", "operator", "none"))
     _limit(entry, "layers.allocator.owner", ("device_plugin", "dra", "none"))

@@ -16,7 +16,7 @@ argument_specs:
               audit_fail_on: warning
     options:
       audit_report_dir:
-        description: A directory on the controller for C(report.json) and C(report.html).
+        description: A directory on the controller for C(report.json), C(report.html) and C(report.csv).
         type: path
       audit_fail_on:
         description: The lowest severity that fails a host, and with it the run.
@@ -29,6 +29,15 @@ argument_specs:
       audit_cluster:
         description: Whether to read the cluster. When unset it is read if a host has a kubelet, and a member whose cluster cannot be read fails as not checked.
         type: bool
+      audit_cluster_name:
+        description: The cluster's name in the report and the metrics. Unset, that of C(gpufleet_kube_context).
+        type: str
+      audit_previous_report:
+        description: An earlier C(report.json) on the controller, against which findings are new, standing or fixed. It may be the one that this run replaces.
+        type: path
+      audit_metrics_file:
+        description: A file on the controller for the findings as Prometheus metrics. The textfile collector wants its name to end in C(.prom).
+        type: path
       audit_merge_files:
         description: For playbook C(audit_merge), the C(report.json) files to merge, as a path with wildcards or a list of them.
         type: raw

@@ -15,24 +15,49 @@ from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._settings.handoff 
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._settings.node import read_settings
 
 from tests.support.audit import STILL_SUPPORTED, ServedFleet, codes
+from tests.support.gpu_reports import REMAP_PENDING, show_hardware, xid
 from tests.support.machine import A100
 from tests.support.planning import CONFIG, RUNC, with_handler
 
 UP = CriStatus(77, True, "", with_handler())
 
 
-def audit(machine, cri=UP, config=(), **variables):
-    node = observe_node(machine, 30)
+def audit(machine, cri=UP, config=(), details=False, **variables):
+    node = observe_node(machine, 30, details)
     files = replace(ContainerdConfig("1.7.24", 2, "", False, with_handler(), []), **dict(config))
     runtime = Runtime("containerd", node.runtime.socket, cri, "containerd", "/usr/bin/containerd", CONFIG, files)
     node = replace(node, runtime=runtime, system=replace(node.system, as_root=True))
     builder, fleet = PlanBuilder(node, read_settings({**STILL_SUPPORTED, **variables}), None), ServedFleet()
-    fleet.examined["a"] = examine(builder, describe_member(builder, *read_handoff_settings(variables)[:2]))
+    fleet.examined["a"] = examine(
+        builder,
+        describe_member(builder, *read_handoff_settings(variables)[:2]),
+        declared=variables.get("gpufleet_declared"),
+    )
     return codes(fleet.report(with_cluster=False)["nodes"]["a"])
 
 
 def test_a_converged_node_has_no_finding_whatever_a_run_is_allowed(member):
     assert audit(member.machine) == audit(member.machine, host_driver_state="absent", gpufleet_allow_reboot=True) == []
+
+
+def test_hardware_that_could_not_be_read_is_not_called_healthy(member):
+    assert audit(member.machine, details=True) == ["hardware_unread"] * 2
+    show_hardware(member.machine)
+    assert audit(member.machine, details=True) == []
+    show_hardware(member.machine, REMAP_PENDING)
+    assert audit(member.machine, details=True) == ["gpu_repair_pending"]
+
+
+def test_a_gpu_that_the_bus_and_the_log_both_miss_is_one_fault(member):
+    show_hardware(member.machine, log=xid(79))
+    member.machine.write("/sys/bus/pci/devices/0000:17:00.0/config", b"\xff" * 4)
+    assert audit(member.machine, details=True) == ["gpu_lost"]
+
+
+def test_a_host_is_compared_with_its_declaration(member):
+    declared = {"gpu": A100, "count": 1, "os": "debian13", "runtime": "containerd", "containerd": "1.7"}
+    assert audit(member.machine, gpufleet_declared=declared) == []
+    assert audit(member.machine, gpufleet_declared={**declared, "count": 8}) == ["declaration_differs"]
 
 
 def test_a_bare_node_has_one_fault(debian):

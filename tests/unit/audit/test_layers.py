@@ -55,15 +55,21 @@ def operator_provides_all(fleet):
 def test_a_healthy_node_has_an_owner_for_each_layer(fleet):
     fleet.serve("a")
     entry = only(fleet)
-    assert (entry["status"], entry["findings"], statuses(entry)) == ("ok", [], ["ok"] * 4)
-    assert [layer["owner"] for layer in entry["layers"].values()] == ["packages", "host", "device_plugin", "kubelet"]
-    assert statuses(only(fleet, with_cluster=False)) == ["ok", "ok", "unchecked", "unchecked"]
+    assert (entry["status"], entry["findings"], statuses(entry)) == ("ok", [], ["ok"] * 5)
+    assert [layer["owner"] for layer in entry["layers"].values()] == [
+        "bare_metal",
+        "packages",
+        "host",
+        "device_plugin",
+        "kubelet",
+    ]
+    assert statuses(only(fleet, with_cluster=False)) == ["ok", "ok", "ok", "unchecked", "unchecked"]
 
 
 def test_what_follows_from_a_broken_driver_is_no_further_fault(fleet):
     node = fleet.serve("a", {"driver": [error("gpu_lost")], "stale_specs": [error("cdi_spec_stale")]})
     node.allocatable.clear()
-    assert (codes(only(fleet)), statuses(only(fleet))) == (["gpu_lost"], ["error", "blocked", "blocked", "blocked"])
+    assert (codes(only(fleet)), statuses(only(fleet))) == (["gpu_lost"], ["error", *["blocked"] * 4])
 
 
 def test_a_broken_file_is_a_fault_of_its_own(fleet):
@@ -91,11 +97,11 @@ def test_a_node_is_not_ready_for_one_reason(fleet, runtime, code):
 )
 def test_a_fault_that_is_only_in_the_files_hides_no_live_one(fleet, latent):
     node = fleet.serve("a", latent)
-    assert (only(fleet)["status"], statuses(only(fleet))[2:]) == ("error", ["ok", "ok"])
+    assert (only(fleet)["status"], statuses(only(fleet))[3:]) == ("error", ["ok", "ok"])
     node.allocatable.clear()
     assert codes(only(fleet))[1:] == ["allocator_missing"]
     fleet.change(nodes=[replace(node, ready=False)])
-    assert (codes(only(fleet))[1:], statuses(only(fleet))[2]) == (["node_not_ready"], "blocked")
+    assert (codes(only(fleet))[1:], statuses(only(fleet))[3]) == (["node_not_ready"], "blocked")
 
 
 @pytest.mark.parametrize("other", ["toolkit_out_of_step", "containerd_config_invalid"])
@@ -116,7 +122,7 @@ def test_the_operators_driver_is_absent_because_no_pod_runs(fleet, runtime, code
     fleet.change(nodes=[replace(operator_provides_all(fleet), ready=False)])
     member, __ = with_faults(fleet.members["a"], {"runtime": runtime, "runtime_up": not runtime})
     fleet.examined["a"] = replace(fleet.examined["a"], member=member)
-    assert (codes(only(fleet)), statuses(only(fleet))[0]) == ([code], "blocked")
+    assert (codes(only(fleet)), statuses(only(fleet))[1]) == ([code], "blocked")
 
 
 def test_a_warning_does_not_hide_that_the_driver_is_too_old(fleet):

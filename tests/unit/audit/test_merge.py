@@ -63,17 +63,23 @@ def store(directory, **reports):
     return directory / "*/report.json"
 
 
-either_version = pytest.mark.parametrize("saved", [dict, as_version_1], ids=["version 2", "version 1"])
+either_version = pytest.mark.parametrize("saved", [dict, as_version_1], ids=["current", "version 1"])
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
-def test_a_stored_report_opens_whole_however_it_was_saved(tmp_path, encoding):
-    (tmp_path / "[old].json").write_text(STORED, encoding=encoding, newline="\r\n")
-    old, merged = json.loads(STORED), merge(tmp_path / "[old].json")
-    assert {key: merged[key] for key in old} == old | {
-        "schema_version": 2,
-        "summary": old["summary"] | {"not_checked": 0},
-    }
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_stored_report_opens_whole_however_it_was_saved(tmp_path, encoding, version):
+    def shaped_like(new, old):
+        if isinstance(old, dict):
+            return {key: shaped_like(new[key], value) for key, value in old.items()}
+        return [shaped_like(*pair) for pair in zip(new, old, strict=True)] if isinstance(old, list) else new
+
+    stored = (Path(__file__).parent / f"fixtures/report-v{version}.json").read_text()
+    (tmp_path / "[old].json").write_text(stored, encoding=encoding, newline="\r\n")
+    old, merged = json.loads(stored), merge(tmp_path / "[old].json")
+    assert shaped_like(merged, old) == old | {"schema_version": 3} | ({"merged": True} if version == 2 else {})
+    assert {entry["layers"]["hardware"]["status"] for entry in merged["nodes"].values()} == {"unchecked"}
+    assert {each["first_seen"] for entry in merged["nodes"].values() for each in entry["findings"]} == {old["created"]}
 
 
 def test_a_node_that_version_1_passed_without_its_cluster_is_not_checked(tmp_path):
@@ -179,7 +185,7 @@ def test_merges_of_merges_have_each_machine_once(seed):
         ("[]", "is no report"),
         (STORED.replace('"remedy"', '"cure"'), "is no report.*lacks 'remedy'"),
         (STORED.replace('"driver_version"', '"version"'), "lacks 'driver_version'"),
-        ('{"schema_version": 3}', "A newer release wrote"),
+        ('{"schema_version": 4}', "A newer release wrote"),
     ],
     ids=["missing", "cut", "other", "damaged", "no fact", "newer"],
 )

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.findings import Finding, Refusal
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._reports.audit_csv import render_csv
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._reports.audit_files import (
     is_merged_from,
     overwritten,
@@ -18,6 +19,7 @@ from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._reports.audit_fil
 )
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._reports.audit_json import refused_report
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._reports.audit_merge import merge_reports
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._reports.audit_metrics import render_metrics
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._reports.audit_page import render_page
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._reports.audit_table import terminal_lines
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._settings import limits
@@ -26,6 +28,7 @@ from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._settings.audit im
 from tests.support.audit import ServedFleet, checked
 
 VERSION_1 = json.loads((Path(__file__).parent / "fixtures/report-v1.json").read_text())
+VERSION_2 = json.loads((Path(__file__).parent / "fixtures/report-v2.json").read_text())
 EVERY_NODE = read_audit_settings({}).selection()
 ODD = [None, True, 0, 1.7, "", "other", "0001-01-01T00:00:00+09:00", [], [1], {}, {"a": 1}]
 
@@ -48,10 +51,16 @@ def outcome(stored):
         merged = merge_reports({"site/report.json": stored}, EVERY_NODE)
     except Refusal as refusal:
         return str(refusal)
-    return render_page(merged, "", "") and terminal_lines(merged) and merged
+    return (
+        render_page(merged, "", "")
+        and terminal_lines(merged)
+        and render_csv(merged)
+        and render_metrics(merged)
+        and merged
+    )
 
 
-@pytest.mark.parametrize("original", [VERSION_1, report("gpu1")], ids=["version 1", "current"])
+@pytest.mark.parametrize("original", [VERSION_1, VERSION_2, report("gpu1")], ids=["version 1", "version 2", "current"])
 def test_any_one_edit_gives_a_valid_report_or_a_refusal_that_names_the_file(original):
     edits = [(path, value) for path in places(original) for value in [*ODD, ...]]
     for (*parents, last), value in random.Random(1).sample(edits, 150):

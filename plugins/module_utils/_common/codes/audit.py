@@ -24,10 +24,11 @@ POD_WITHOUT_RUNTIME_CLASS = Code(
 POD_WITHOUT_CLAIM = Code("pod_without_claim", "warning", "A pod waits for `nvidia.com/gpu`, which DRA does not offer.")
 POD_SHM_SMALL = Code("pod_shm_small", "warning", "A pod with several GPUs has the default `/dev/shm` of 64 MiB.")
 VERSION_DRIFT = Code("version_drift", "warning", "Nodes with the same system and cards run different versions.")
+HARDWARE_DRIFT = Code("hardware_drift", "warning", "Nodes with the same cards differ in firmware, settings or links.")
 NODE_NOT_IN_INVENTORY = Code("node_not_in_inventory", "warning", "The cluster has a GPU Node that the inventory lacks.")
 MIG_LAYOUT_DIFFERS = Code("mig_layout_differs", "error", "The GPUs are not partitioned as the inventory asks.")
 SHARING_DIFFERS = Code("sharing_differs", "error", "The GPUs are not shared as the inventory asks.")
 TAINTS_DIFFER = Code("taints_differ", "error", "The Node is not tainted as the inventory asks.")
 
 # Each report derives these from its nodes, and no node has them.
-OF_THE_FLEET = (VERSION_DRIFT, NODE_NOT_IN_INVENTORY)
+OF_THE_FLEET = (VERSION_DRIFT, HARDWARE_DRIFT, NODE_NOT_IN_INVENTORY)
