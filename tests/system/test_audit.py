@@ -139,6 +139,10 @@ def test_a_healthy_fleet_has_no_finding_and_stays_as_it_is(served, tmp_path):
     assert (report["summary"], report["findings"]) == (counts, [])
     assert (outcome.changed, [fingerprint(node) for node in served.nodes.values()]) == (0, before)
     assert "gpu1" in (tmp_path / "report.html").read_text()
+    outcome, report = audit(served, tmp_path, f"-eaudit_previous_report={tmp_path}/report.json")
+    assert "0 new, 0 fixed, 0 standing." in outcome.text
+    entry = report["nodes"]["gpu2"]
+    assert (entry["groups"], entry["facts"]["allocatable"]) == (["gpu_nodes"], {"nvidia.com/gpu": 2})
 
 
 def test_a_lost_host_and_a_lost_cluster_do_not_end_the_run(served, tmp_path):
