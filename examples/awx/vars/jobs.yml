@@ -36,33 +36,99 @@ questions:
     choices: [error, warning, never]
     default: error
     required: true
+  updates:
+    question_name: Which updates?
+    variable: node_patch_updates
+    type: multiplechoice
+    choices: [all, security]
+    default: all
+    required: true
+  evidence:
+    <<: *optional_text
+    question_name: Folder for the evidence, which must outlast the job
+    variable: node_repair_evidence_dir
+
+# The folder goes with the job's container. The files reach the next job as artifacts.
+as_files: {operator_handoff_delivery: files, operator_handoff_output_dir: /runner/gpufleet-files}
 
 job_templates:
   - {playbook: audit, account: gpufleet-audit, sliced: true, survey: [threshold, query]}
-  - {playbook: audit_merge, account: null, survey: [threshold, query], extra_vars: {audit_merge_count: "{{ slices }}"}}
+  - {playbook: audit_merge, account: null, whole: true, survey: [threshold, query], extra_vars: {audit_merge_count: "{{ slices }}"}}
   - {playbook: site, account: gpufleet-site, sliced: true, survey: [restart, reboot, unavailable]}
   - {playbook: reboot, account: gpufleet-site, sliced: true, survey: [reboot, unavailable, deadline]}
   - {playbook: handoff, account: administrator, survey: [restart, unavailable]}
-  - {playbook: render, account: null, survey: []}
+  - {playbook: handoff, name: handoff as files, account: gpufleet, survey: [restart, unavailable], extra_vars: "{{ as_files }}"}
+  - {playbook: render, account: null, whole: true, survey: [], extra_vars: "{{ as_files }}"}
+  - {playbook: commit_files, account: null, whole: true, pushes: true, survey: [], extra_vars: {gitops_url: "{{ gitops_url }}"}}
   - {playbook: verify, account: gpufleet-site, survey: []}
   - {playbook: migrate, account: administrator, survey: [restart, reboot, unavailable, deadline]}
   - {playbook: rollback, account: gpufleet, survey: [restart, reboot, unavailable, deadline]}
-  - {playbook: upgrade, account: gpufleet, survey: [restart, reboot, unavailable, deadline, branch]}
+  - {playbook: upgrade, account: gpufleet, survey: &upgrade [restart, reboot, unavailable, deadline, branch]}
+  - {playbook: patch, account: gpufleet, survey: &patch [reboot, unavailable, deadline, updates]}
+  - {playbook: repair, account: gpufleet, survey: &repair [restart, reboot, evidence]}
+  - {playbook: retire, account: gpufleet, survey: &retire [restart, reboot]}
 
-workflow_survey: [threshold, restart, reboot, unavailable, deadline]
-workflow_nodes:
-  - identifier: audit
-    unified_job_template: gpufleet audit
-    always_nodes: [merge]
-  - identifier: merge
-    unified_job_template: gpufleet audit_merge
-    success_nodes: [approve]
-  - identifier: approve
-    approval_node: {name: Migrate the canary and then the fleet, timeout: 86400}
-    success_nodes: [canary]
-  - identifier: canary
-    unified_job_template: gpufleet migrate
-    limit: "{{ canary }}"
-    success_nodes: [fleet]
-  - identifier: fleet
-    unified_job_template: gpufleet migrate
+# Each is a chain. A step with `always` leads on after a failure too, since some host of a large fleet is always down.
+workflows:
+  - name: review
+    survey: [threshold]
+    steps:
+      - {identifier: audit, template: audit, always: true}
+      - {identifier: merge, template: audit_merge}
+    schedule: {rrule: "DTSTART:20270104T060000Z RRULE:FREQ=WEEKLY;INTERVAL=1;BYDAY=MO", answers: {audit_fail_on: error}}
+
+  - name: migration
+    survey: [threshold, restart, reboot, unavailable, deadline]
+    steps:
+      - {identifier: audit, template: audit, always: true}
+      - {identifier: merge, template: audit_merge}
+      - {identifier: approve, approval: Migrate the canary and then the fleet}
+      - {identifier: canary, template: migrate, limit: "{{ canary }}"}
+      - {identifier: fleet, template: migrate}
+
+  - name: approved patch
+    survey: *patch
+    ask_limit: true
+    steps:
+      - {identifier: check, template: patch, job_type: check, always: true}
+      - {identifier: approve, approval: Install these updates and reboot the nodes}
+      - {identifier: run, template: patch}
+    schedule:
+      rrule: DTSTART:20270105T060000Z RRULE:FREQ=MONTHLY;INTERVAL=1;BYSETPOS=1;BYDAY=TU
+      answers: {gpufleet_allow_reboot: "true", gpufleet_max_unavailable: 1, node_patch_updates: all}
+
+  - name: approved upgrade
+    survey: *upgrade
+    ask_limit: true
+    steps:
+      - {identifier: check, template: upgrade, job_type: check, always: true}
+      - {identifier: approve, approval: Upgrade these drivers}
+      - {identifier: run, template: upgrade}
+
+  - name: approved repair
+    survey: *repair
+    ask_limit: true
+    steps:
+      - {identifier: check, template: repair, job_type: check, always: true}
+      - {identifier: approve, approval: Drain and repair these nodes}
+      - {identifier: run, template: repair}
+
+  - name: approved retirement
+    survey: *retire
+    ask_limit: true
+    steps:
+      - {identifier: check, template: retire, job_type: check}
+      - {identifier: approve, approval: Retire these nodes}
+      - {identifier: run, template: retire}
+
+  - name: handoff to Git
+    survey: [restart, unavailable]
+    steps:
+      - {identifier: handoff, template: handoff as files, always: true}
+      - {identifier: commit, template: commit_files}
+
+  - name: render to Git
+    survey: []
+    steps:
+      - {identifier: render, template: render}
+      - {identifier: commit, template: commit_files}

@@ -1,34 +1,40 @@
 """The example project, as far as it can be judged without AWX or the lab."""
 
+import hashlib
 import json
 import os
+import platform
+import re
 import shutil
 import subprocess
 import sys
+import tarfile
 from pathlib import Path
 
 import pytest
 import yaml
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.findings import Finding
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._reports.results import as_stats
-from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._settings import audit, migration
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._settings import audit, migration, patch
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._settings.node import read_settings
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._settings.unknown import KNOWN
 
 from tests.support.audit import ServedFleet, checked, codes
 from tests.support.runner import PROJECT, launch
 
 ROOT, TOOLS = PROJECT.parents[1], Path(sys.executable).parent
 JOBS = yaml.safe_load((PROJECT / "vars/jobs.yml").read_text())
+READERS = (read_settings, audit.read_audit_settings, migration.read_migration_settings, patch.read_patch_settings)
 ENV = {"PATH": f"{TOOLS}:{os.environ['PATH']}", "ANSIBLE_COLLECTIONS_PATH": str(ROOT / ".cache/collections")}
 
 
 @pytest.mark.parametrize("question", JOBS["questions"].values(), ids=list(JOBS["questions"]))
 def test_every_answer_is_a_value_and_the_default_is_the_collections(question):
     def read(**answers):
-        return read_settings(answers), audit.read_audit_settings(answers), migration.read_migration_settings(answers)
+        return tuple(reader(answers) for reader in READERS)
 
     name = question["variable"]
-    assert name in (*audit.ALL_VARIABLES, *migration.ALL_VARIABLES)
+    assert name in KNOWN
     assert read(**{name: question["default"]}) == read()
     choices = question.get("choices", [])
     assert len({read(**{name: choice}) for choice in choices}) == len(choices)
@@ -42,7 +48,7 @@ def test_a_deadline_means_the_same_after_ansible_has_made_a_date_of_it():
 
 def test_every_public_playbook_has_a_wrapper_and_a_job_template():
     public = {file.stem for file in ROOT.glob("playbooks/*.yml") if not file.stem.startswith("private_")}
-    assert {template["playbook"] for template in JOBS["job_templates"]} == public
+    assert {template["playbook"] for template in JOBS["job_templates"]} == {*public, "commit_files"}
     for name in public:
         assert f"import_playbook: gpufleet.nvidia.{name}\n" in (PROJECT / f"{name}.yml").read_text()
 
@@ -55,7 +61,32 @@ def test_ansible_builder_accepts_the_execution_environment(tmp_path):
     definition = shutil.copytree(PROJECT, tmp_path / "examples/awx") / "execution-environment.yml"
     subprocess.run([TOOLS / "ansible-builder", "create", f"--file={definition}"], cwd=tmp_path, check=True)
     assert (tmp_path / "context/_build/collection" / tarball.name).exists()
-    assert "install kubectl helm" in next(tmp_path.glob("context/*erfile")).read_text()
+    steps = next(tmp_path.glob("context/*erfile")).read_text()
+    assert steps.index("/etc/pip.conf") < steps.index("$PKGMGR install") < steps.index("install kubectl helm")
+
+
+def test_the_images_own_steps_take_everything_from_mirrors(tmp_path):
+    """On an invented mirror and an invented root."""
+    steps = yaml.safe_load((PROJECT / "execution-environment.yml").read_text())["additional_build_steps"]
+    arch = {"x86_64": "amd64", "aarch64": "arm64"}[platform.machine()]
+    repo, programs = tmp_path / "etc/yum.repos.d/rocky.repo", tmp_path / "usr/local/bin"
+    kubectl, helm = tmp_path / f"release/v1/bin/linux/{arch}/kubectl", tmp_path / f"helm-v3-linux-{arch}.tar.gz"
+    for folder in (repo.parent, programs, kubectl.parent):
+        folder.mkdir(parents=True)
+    repo.write_text("mirrorlist=https://list.invalid\n#baseurl=http://own.invalid/$contentdir/$releasever/BaseOS\n")
+    kubectl.write_text("a program")
+    with tarfile.open(helm, "w:gz") as archive:
+        archive.add(kubectl, f"linux-{arch}/helm")
+    for file in (kubectl, helm):
+        Path(f"{file}.sha256").write_text(hashlib.sha256(file.read_bytes()).hexdigest())
+    mirrors = dict.fromkeys(("ROCKY_MIRROR", "PIP_INDEX_URL", "KUBECTL_MIRROR", "HELM_MIRROR"), tmp_path.as_uri())
+    env = {"PATH": os.defpath, "TMPDIR": str(tmp_path), "KUBECTL": "v1", "HELM": "v3", **mirrors}
+    for step in (each for each in (*steps["prepend_base"], *steps["append_final"]) if each.startswith("RUN ")):
+        script = re.sub(r"(?<=[ >])/(etc|usr)/", rf"{tmp_path}/\1/", step.removeprefix("RUN "))
+        subprocess.run(["sh", "-c", script], env=env, check=True)
+    assert repo.read_text() == f"#mirrorlist=https://list.invalid\nbaseurl={tmp_path.as_uri()}/$releasever/BaseOS\n"
+    assert tmp_path.as_uri() in (tmp_path / "etc/pip.conf").read_text()
+    assert sorted(each.name for each in programs.iterdir()) == ["helm", "kubectl"]
 
 
 def test_slices_merge_and_the_results_go_out_although_the_job_fails(tmp_path):
@@ -104,11 +135,15 @@ def rights_of(account):
     }
 
 
-def test_an_audit_only_reads_and_only_migrations_start_pods_beside_the_operator():
-    accounts = {each["playbook"]: each["account"] for each in JOBS["job_templates"]}
+def test_an_audit_only_reads_and_few_jobs_start_pods_beside_the_operator():
+    accounts = {each.get("name", each["playbook"]): each["account"] for each in JOBS["job_templates"]}
     rights = {playbook: rights_of(name) for playbook, name in accounts.items() if name not in (None, "administrator")}
     assert {verb for __, verb, __ in rights["audit"]} == {"list"}
     assert {name for name, each in rights.items() if ("gpu-operator", "create", "pods") in each} == {
+        "handoff as files",
+        "patch",
+        "repair",
+        "retire",
         "rollback",
         "upgrade",
     }

@@ -1,0 +1,3 @@
+---
+- name: Run gpufleet.nvidia.patch
+  ansible.builtin.import_playbook: gpufleet.nvidia.patch

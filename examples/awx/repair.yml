@@ -1,0 +1,3 @@
+---
+- name: Run gpufleet.nvidia.repair
+  ansible.builtin.import_playbook: gpufleet.nvidia.repair

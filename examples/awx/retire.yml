@@ -1,0 +1,3 @@
+---
+- name: Run gpufleet.nvidia.retire
+  ansible.builtin.import_playbook: gpufleet.nvidia.retire
