@@ -50,7 +50,7 @@ rules:
   - {apiGroups: [""], resources: [pods], verbs: [watch]}
   - {apiGroups: [""], resources: [pods/log], verbs: [get]}
   - {apiGroups: [resource.k8s.io], resources: [resourceclaims], verbs: [get, create, delete]}
-  # To compare the driver's module options with the host's.
+  # To compare the driver's module options with the host's, and to see whether GitOps has brought a config.
   - {apiGroups: [""], resources: [configmaps], verbs: [get]}
   # Keeps GPU pods starting on nodes with their own toolkit.
   - {apiGroups: [apps], resources: [daemonsets], resourceNames: [gpufleet-cdi-hook], verbs: [create, patch]}
@@ -69,7 +69,7 @@ metadata:
   name: gpufleet-site
   namespace: kube-system
 ---
-# For rollback and upgrade, and for migrate under GitOps.
+# For rollback, upgrade, patch, repair and retire, and for handoff and migrate under GitOps.
 apiVersion: v1
 kind: ServiceAccount
 metadata:
