@@ -65,8 +65,13 @@ def switched_off_by_user(placed: Placed, wanted: Wanted) -> list[str]:
     return [key for key in labels.needed(placed, wanted) if placed.node.labels.get(key) == "false" and key not in ours]
 
 
-def plan_change(placed: Placed, wanted: Wanted, taints: Sequence[Taint], *, share: bool, admit: bool = False) -> Change:
-    """`share` allows a new sharing label, and `admit` lets the operator's toolkit in."""
+def plan_change(
+    placed: Placed, wanted: Wanted, taints: Sequence[Taint], *, share: bool, admit: bool = False, scripted: bool = False
+) -> Change:
+    """`share` allows a new sharing label, and `admit` lets the operator's toolkit in.
+
+    With `scripted`, a sharing label that is as wanted came from nodes.sh, and so is ours to remove later.
+    """
     node, member, before = placed.node, placed.member, _record(placed.node)
     sharing = wanted_sharing(placed) if share else node.labels.get(SHARING)
     kept = {SHARING: sharing} if sharing else {}
@@ -93,7 +98,8 @@ def plan_change(placed: Placed, wanted: Wanted, taints: Sequence[Taint], *, shar
     desired.update({**dict.fromkeys(before["labels"]), **kept})
     change = Change(labels={key: value for key, value in desired.items() if node.labels.get(key) != value})
     # What was there before us is not ours to take away later.
-    ours = sorted(key for key in kept if key in before["labels"] or key in change.labels)
+    from_script = [SHARING] if scripted and member.sharing and sharing == member.sharing.name else []
+    ours = sorted(key for key in kept if key in (*before["labels"], *change.labels, *from_script))
     after = {"labels": ours, "excluded": excluded, "taints": _plan_taints(change, node, taints, before["taints"])}
     if after != before:
         change.annotations[ANNOTATION] = (

@@ -43,9 +43,11 @@ class NodePlan:
         command_with: Callable[[str], str],
         *,
         released: bool,
+        scripted: bool = False,
     ) -> None:
         """`released` says that the chart has the wanted values: a sharing label must not arrive before its config."""
         self._decision, self._taints, self._command_with = decision, taints, command_with
+        self._scripted = scripted
         self.lines: list[str] = []
         self.findings: list[Finding] = []
         self.changes: dict[str, dict[str, Any]] = {}
@@ -68,7 +70,9 @@ class NodePlan:
                 self.lines.append(f"Put Node {placed.node.name} back in service, which an earlier run left undone")
 
     def _change(self, placed: Placed, *, share: bool, admit: bool = False) -> Change:
-        return node_change.plan_change(placed, self._decision.wanted, self._taints, share=share, admit=admit)
+        return node_change.plan_change(
+            placed, self._decision.wanted, self._taints, share=share, admit=admit, scripted=self._scripted
+        )
 
     def _plan_now(self, placed: Placed, *, released: bool) -> None:
         name, shares_freely = placed.node.name, not node_change.switches_mps(placed)

@@ -384,7 +384,8 @@ def _lost_by_adoption(release: Release, decision: Decision) -> list[Finding]:
 
 
 def _plan_nodes(plan: Plan, decision: Decision, cluster: Cluster, request: Request, *, released: bool) -> None:
-    nodes = NodePlan(decision, cluster, request.desired.taints, request.command_with, released=released)
+    taints, scripted = request.desired.taints, request.desired.delivery == "files"
+    nodes = NodePlan(decision, cluster, taints, request.command_with, released=released, scripted=scripted)
     plan.lines += nodes.lines
     plan.findings += nodes.findings
     plan.changes, plan.adoptions, plan.node_work = nodes.changes, nodes.adoptions, nodes.node_work

@@ -77,8 +77,9 @@ def test_values_that_no_node_work_relies_on_hold_nothing_up(fleet):
     assert list(fleet.files(values={"dcgm": {"enabled": True}}).changes) == ["node-a"]
 
 
-def test_a_node_leaves_a_sharing_config_that_the_cluster_has_lost_already(fleet):
-    fleet.add("a", labels=ADOPTED, sharing=SHARED)
+@pytest.mark.parametrize("by_script", [{}, {"nvidia.com/device-plugin.config": SHARED.name}], ids=["handoff", "script"])
+def test_a_node_leaves_a_sharing_config_whoever_labelled_it_and_also_if_the_cluster_has_lost_it(fleet, by_script):
+    fleet.add("a", labels={**ADOPTED, **by_script}, sharing=SHARED)
     fleet.converge()
     change(fleet, "a", sharing=None)
     fleet.config_maps.clear()
