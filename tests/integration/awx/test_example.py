@@ -15,26 +15,33 @@ import pytest
 import yaml
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.findings import Finding
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._reports.results import as_stats
-from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._settings import audit, migration, patch
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._settings import audit, migration
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._settings.node import read_settings
-from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._settings.unknown import KNOWN
 
 from tests.support.audit import ServedFleet, checked, codes
 from tests.support.runner import PROJECT, launch
 
 ROOT, TOOLS = PROJECT.parents[1], Path(sys.executable).parent
 JOBS = yaml.safe_load((PROJECT / "vars/jobs.yml").read_text())
-READERS = (read_settings, audit.read_audit_settings, migration.read_migration_settings, patch.read_patch_settings)
+COMMON = (*audit.ALL_VARIABLES, *migration.ALL_VARIABLES)
+QUESTIONS = {each["variable"]: each for each in JOBS["questions"].values()}
 ENV = {"PATH": f"{TOOLS}:{os.environ['PATH']}", "ANSIBLE_COLLECTIONS_PATH": str(ROOT / ".cache/collections")}
 
 
-@pytest.mark.parametrize("question", JOBS["questions"].values(), ids=list(JOBS["questions"]))
-def test_every_answer_is_a_value_and_the_default_is_the_collections(question):
-    def read(**answers):
-        return tuple(reader(answers) for reader in READERS)
+@pytest.mark.parametrize("name", [each for each in QUESTIONS if each not in COMMON])
+def test_a_question_for_one_role_has_its_choices_and_its_default(name):
+    specs = (yaml.safe_load(file.read_text()) for file in ROOT.glob("roles/*/meta/argument_specs.yml"))
+    (option,) = filter(None, (spec["argument_specs"]["main"]["options"].get(name) for spec in specs))
+    assert QUESTIONS[name].get("choices") == option.get("choices")
+    assert QUESTIONS[name]["default"] in ("", option.get("default"))
 
-    name = question["variable"]
-    assert name in KNOWN
+
+@pytest.mark.parametrize("name", [each for each in QUESTIONS if each in COMMON])
+def test_every_answer_is_a_value_and_the_default_is_the_collections(name):
+    def read(**answers):
+        return read_settings(answers), audit.read_audit_settings(answers), migration.read_migration_settings(answers)
+
+    question = QUESTIONS[name]
     assert read(**{name: question["default"]}) == read()
     choices = question.get("choices", [])
     assert len({read(**{name: choice}) for choice in choices}) == len(choices)
