@@ -23,6 +23,11 @@ options:
       - stop_holders
       - start_holders
       - restore_runtime
+      - read_startup
+      - read_kernel
+      - begin_patch
+      - choose_kernel
+      - end_patch
 extends_documentation_fragment:
   - gpufleet.nvidia._common
   - gpufleet.nvidia._common.private
@@ -44,6 +49,8 @@ from ..module_utils._driver.cdi_specs import generate_specs
 from ..module_utils._driver.persistence_unit import enable_daemon
 from ..module_utils._driver.signing import examine_key
 from ..module_utils._packages.backends import backend_of
+from ..module_utils._patch import steps as patch
+from ..module_utils._patch.updaters import keep_updaters_off
 from ..module_utils._swap.preflight import check_host
 from ..module_utils._swap.services import start_holders, stop_holders
 from ..module_utils._swap.settings import restore_runtime
@@ -73,6 +80,11 @@ OPERATIONS = {
     "stop_holders": Operation(stop_holders),
     "start_holders": Operation(start_holders),
     "restore_runtime": Operation(_restore_runtime),
+    "read_startup": Operation(patch.read_startup, changes=False),
+    "read_kernel": Operation(patch.read_kernel, changes=False),
+    "begin_patch": Operation(keep_updaters_off),
+    "choose_kernel": Operation(patch.choose_kernel),
+    "end_patch": Operation(patch.end_patch),
 }
 
 

@@ -28,6 +28,10 @@ options:
       - upgrade
       - remove_toolkit
       - settle
+      - save_patch
+      - update
+      - update_driver
+      - undo_patch
 extends_documentation_fragment:
   - gpufleet.nvidia._common
   - gpufleet.nvidia._common.private
@@ -44,6 +48,7 @@ from ..module_utils._common.host import Host
 from ..module_utils._common.operations import Operation, argument_spec, perform
 from ..module_utils._common.reporting import report
 from ..module_utils._packages import steps
+from ..module_utils._patch import steps as patch
 from ..module_utils._swap import packages as swap
 
 OPERATIONS = {
@@ -59,6 +64,10 @@ OPERATIONS = {
     "upgrade": Operation(swap.upgrade),
     "remove_toolkit": Operation(swap.remove_toolkit),
     "settle": Operation(swap.settle),
+    "save_patch": Operation(patch.save_patch),
+    "update": Operation(patch.update),
+    "update_driver": Operation(patch.update_driver),
+    "undo_patch": Operation(patch.undo_patch),
 }
 
 

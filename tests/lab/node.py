@@ -104,9 +104,20 @@ class Node:
         """Make nvidia-smi without arguments warn of the first GPU, and exit with 14."""
         self._switch("inforom-corrupted", enabled)
 
-    def break_dkms(self, enabled: bool = True) -> None:
-        """Make every DKMS build end in a compiler error."""
-        self._switch("dkms-fails", enabled)
+    def break_dkms(self, enabled: bool = True, *, only: str = "") -> None:
+        """Make every DKMS build end in a compiler error, or `only` those of a module's name, a kernel, or both."""
+        self._switch("dkms-fails", enabled, only)
+
+    def reject_module(self, release: str | None) -> None:
+        """Make this kernel refuse to load NVIDIA's module."""
+        self._switch("kernel-rejects-module", release is not None, release or "")
+
+    def panic_at_boot(self, release: str | None) -> None:
+        """Make this kernel panic, after which the machine boots again."""
+        self._switch("kernel-panics", release is not None, release or "")
+
+    def kernel(self) -> str:
+        return self.run("cat /proc/sys/kernel/osrelease").stdout.strip()
 
     def start(self) -> None:
         """Power on, without waiting."""
@@ -166,8 +177,8 @@ class Node:
             journal = self.run("journalctl --lines=30", check=False).stdout if self._init_pid() else ""
             raise LabError(f"{error}\n{journal}") from None
 
-    def _switch(self, fault: str, enabled: bool) -> None:
-        self.run(f"{'touch' if enabled else 'rm -f'} {_FAULTS}/{fault}")
+    def _switch(self, fault: str, enabled: bool, detail: str = "") -> None:
+        self.run(f"cat >{_FAULTS}/{fault}" if enabled else f"rm -f {_FAULTS}/{fault}", stdin=detail)
 
     def _init_pid(self) -> int | None:
         processes.require_running(self.name)

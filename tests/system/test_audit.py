@@ -73,7 +73,9 @@ FAULTS = [
         f"cd {LIBRARIES}; cp -a {NVML} /root/kept; cp {NVML} {NEWER}; ln -sf {NEWER} {NVML}",
         f"cd {LIBRARIES}; rm {NEWER}; mv /root/kept {NVML}",
     ),
-    Fault("next_boot_without_driver", "touch /boot/vmlinuz-99.0.0", "rm /boot/vmlinuz-99.0.0"),
+    Fault(
+        "next_boot_without_driver", "touch /boot/vmlinuz-99.0.0; update-grub", "rm /boot/vmlinuz-99.0.0; update-grub"
+    ),
     Fault(
         "driver_reboot_needed",
         "mkdir -p /run/gpufleet; touch /run/gpufleet/module-options-changed",

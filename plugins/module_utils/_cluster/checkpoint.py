@@ -8,7 +8,7 @@ import time
 from dataclasses import dataclass, field
 
 from .._common.findings import Refusal
-from . import lease, losses, marks, pods
+from . import kured, lease, losses, marks, pods
 from .cordon import CORDONED, IN, MAINTENANCE, OUT, REQUESTED, cordon_change, our_purpose
 from .drain import drain, restart_daemon_pods, wait_for_operands_to_leave, wait_until_ready
 from .kubectl import Kubectl, Object
@@ -49,6 +49,8 @@ class Checkpoint:
     record: Object | None = None
     # `forget` or `undo` an upgrade that the operator has begun.
     operators_upgrade: str | None = None
+    # Seconds for which kured is kept from rebooting nodes. 0 ends that.
+    kured_off: int | None = None
     drain: Drain | None = None
     # Whether a Node that is down is expected.
     rescuing: bool = False
@@ -80,6 +82,8 @@ def pass_checkpoint(
 ) -> Passed:
     if slot:
         lease.renew(kubectl, slot)
+    if wanted.kured_off is not None:
+        kured.hold(kubectl, wanted.node, wanted.kured_off, wanted.timeout)
     node, changed = patch_node(kubectl, wanted.node, lambda found: _patch(wanted, found))
     times = _times(node, wanted.service)
     if _ends_upgrade(wanted, node):

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import re
-
 from .._common.redact import redact
-from .kubectl import Kubectl, Object
+from . import kured
+from .kubectl import Kubectl
 from .marks import DEPLOY
 from .upgrade_marks import STATE
 
-_KURED_AT_WORK, _KURED_LOCK = "weave.works/kured-reboot-in-progress", "weave.works/kured-node-lock"
+_KURED_AT_WORK = "weave.works/kured-reboot-in-progress"
 NVSENTINEL = "dgxc.nvidia.com/nvsentinel-state"
 # The operator never returns to a failed upgrade, and our work may be what repairs it.
 _OPERATOR_AT_REST = ("", "upgrade-done", "upgrade-failed")
@@ -24,12 +23,7 @@ def neighbour_at_work(kubectl: Kubectl, name: str) -> str | None:
     is_upgraded = labels.get(f"{DEPLOY}driver") == "true" and labels.get("nvidia.com/gpu-driver-upgrade.skip") != "true"
     if is_upgraded and labels.get(STATE, "") not in _OPERATOR_AT_REST:
         return f"the GPU Operator is upgrading Node {name} ({labels[STATE]})"
-    locks = kubectl.items("daemonsets", "--all-namespaces", "--field-selector=metadata.name=kured")
-    if _KURED_AT_WORK in metadata.get("annotations", {}) or any(name in _holders(each) for each in locks):
+    locks = kured.daemon_sets(kubectl)
+    if _KURED_AT_WORK in metadata.get("annotations", {}) or any(name in kured.holders(each) for each in locks):
         return f"kured is rebooting Node {name}"
     return None
-
-
-def _holders(kured: Object) -> list[str]:
-    """Its lock names one Node, or with --concurrency a list of them."""
-    return re.findall(r'"nodeID":\s*"([^"]+)"', kured["metadata"].get("annotations", {}).get(_KURED_LOCK, ""))

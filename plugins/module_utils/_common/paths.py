@@ -7,6 +7,7 @@ MODULE_OPTIONS = "/etc/modprobe.d/gpufleet-nvidia.conf"
 MODULES_AT_BOOT = "/etc/modules-load.d/gpufleet-nvidia.conf"
 PERSISTENCE_DROP_IN = "/etc/systemd/system/nvidia-persistenced.service.d/gpufleet.conf"
 PERSISTENCE_LINK = "/etc/systemd/system/multi-user.target.wants/nvidia-persistenced.service"
+KERNEL_PIN = "/etc/default/grub.d/zz-gpufleet.cfg"
 CDI_UNIT = "/etc/systemd/system/gpufleet-cdi.service"
 CDI_UNIT_LINK = "/etc/systemd/system/multi-user.target.wants/gpufleet-cdi.service"
 MOVABLE_MEMORY_UNIT = "/etc/systemd/system/gpufleet-movable-memory.service"
@@ -23,6 +24,8 @@ KERNEL_HOLDS = "/var/lib/gpufleet/kernel-holds.json"
 UPGRADED = "/var/lib/gpufleet/upgrade.json"
 MIGRATION = "/var/lib/gpufleet/migration.json"
 ROLLBACK_DATA = "/var/lib/gpufleet/way-back"
+PATCH = "/var/lib/gpufleet/patch.json"
+PATCH_DATA = "/var/lib/gpufleet/patch"
 SYSEXT_STORE = "/var/lib/gpufleet/sysext"
 RUNTIME_SNAPSHOT = "/var/lib/gpufleet/runtime-snapshot.json"
 
@@ -46,4 +49,5 @@ OBSERVED = (
     KERNEL_HOLDS,
     UPGRADED,
     MIGRATION,
+    PATCH,
 )

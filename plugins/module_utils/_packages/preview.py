@@ -13,6 +13,8 @@ from .managers import APT
 class Question:
     # What to simulate, each as install or purge, followed by packages.
     transactions: Sequence[Sequence[str]] = ()
+    # Updates of the whole system to simulate, each as the patterns of the packages that stay as they are.
+    updates: Sequence[Sequence[str]] = ()
     versions_of: Sequence[str] = ()
     # Answer as if these were not installed.
     without: Sequence[str] = ()
@@ -25,6 +27,7 @@ class Question:
     ubuntu_drivers: bool = False
     # apt: only the versions of NVIDIA's repository, or of a security suite where one has the package.
     nvidia_only: bool = False
+    # For `updates`, with any manager: only those for security, if a source tells which they are.
     security_only: bool = False
     # apt: simulate with this release of the driver as the first choice.
     nvidia_version: str | None = None
@@ -53,6 +56,8 @@ class Simulation:
 @dataclass(frozen=True)
 class Preview:
     simulations: list[Simulation] = field(default_factory=list)
+    updates: list[Simulation] = field(default_factory=list)
+    tells_security: bool = False
     # Newest first.
     versions: dict[str, list[str]] = field(default_factory=dict)
     ubuntu_drivers: str = ""

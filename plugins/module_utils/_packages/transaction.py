@@ -22,6 +22,8 @@ class Transaction:
 
     # From the repositories, each as name[:architecture][=version].
     install: Sequence[str] = ()
+    # Whether `install` updates the system: no package becomes manual, and `apply` needs only what `download` got.
+    is_update: bool = False
     # What the planner needs on top of the node's own repositories. None leaves them and their lists alone.
     sources: Mapping[str, Any] | None = None
     # What goes again if the install fails.

@@ -36,7 +36,7 @@ class ModuleHost:
         operate(self._task.look, PACKAGES, "check_reinstall", arguments)
 
     def fetch(self, packages: Mapping[str, str], headers: Sequence[str]) -> None:
-        self._change(PACKAGES, "fetch", packages=packages, headers=headers)
+        self.change(PACKAGES, "fetch", packages=packages, headers=headers)
 
     def save(
         self,
@@ -48,7 +48,7 @@ class ModuleHost:
         undoes_upgrade: bool,
         kernel_holds: Sequence[str],
     ) -> None:
-        self._change(
+        self.change(
             PACKAGES,
             "save",
             record=record,
@@ -61,13 +61,13 @@ class ModuleHost:
         )
 
     def stop_holders(self, *, force: bool) -> Holders:
-        return decode(Holders, self._change(DRIVER, "stop_holders", force=force)["holders"])
+        return decode(Holders, self.change(DRIVER, "stop_holders", force=force)["holders"])
 
     def start_holders(self) -> None:
-        self._change(DRIVER, "start_holders")
+        self.change(DRIVER, "start_holders")
 
     def upgrade(self, target: Target, automatic: Sequence[str]) -> None:
-        self._change(
+        self.change(
             PACKAGES,
             "upgrade",
             install=target.install,
@@ -78,7 +78,7 @@ class ModuleHost:
         )
 
     def remove_driver(self, blacklist: str, initramfs: Sequence[str]) -> None:
-        self._change(PACKAGES, "remove_driver", blacklist=blacklist, initramfs=initramfs)
+        self.change(PACKAGES, "remove_driver", blacklist=blacklist, initramfs=initramfs)
 
     def reinstall(
         self,
@@ -89,7 +89,7 @@ class ModuleHost:
         automatic: Sequence[str],
         initramfs: Sequence[str],
     ) -> None:
-        self._change(
+        self.change(
             PACKAGES,
             "reinstall",
             packages=packages,
@@ -100,22 +100,22 @@ class ModuleHost:
         )
 
     def remove_toolkit(self, runtime: Mapping[str, str] | None) -> None:
-        self._change(PACKAGES, "remove_toolkit", runtime=runtime)
+        self.change(PACKAGES, "remove_toolkit", runtime=runtime)
 
     def restore_runtime(self, runtime: Mapping[str, str] | None) -> bool:
-        return bool(self._change(DRIVER, "restore_runtime", runtime=runtime)["restored"])
+        return bool(self.change(DRIVER, "restore_runtime", runtime=runtime)["restored"])
 
     def generate_cdi(self, specs: Sequence[str]) -> None:
-        self._change(DRIVER, "generate_cdi", specs=specs)
+        self.change(DRIVER, "generate_cdi", specs=specs)
 
     def settle(self, direction: str, record: str) -> None:
-        self._change(PACKAGES, "settle", direction=direction, record=record)
+        self.change(PACKAGES, "settle", direction=direction, record=record)
 
     def configure_containerd(self, **options: Any) -> None:
         configure_containerd(self._task.execute, options, check_mode=False)
 
     def put_drop_in(self, path: str, text: str | None) -> None:
-        self._change(RUNTIME, "drop_in", path=path, text=text)
+        self.change(RUNTIME, "drop_in", path=path, text=text)
 
     def load_driver(self) -> None:
         ask(self._task.execute, "nvidia_driver_state", state="loaded", timeout=self._settings.host_driver.probe_timeout)
@@ -126,7 +126,7 @@ class ModuleHost:
         else:
             self._task.say(f"{self._name}: {news}")
 
-    def _change(self, module: str, operation: str, **arguments: object) -> Result:
+    def change(self, module: str, operation: str, **arguments: object) -> Result:
         result = operate(self._task.execute, module, operation, arguments)
         self.waited += result["waited"]
         return result

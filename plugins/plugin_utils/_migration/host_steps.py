@@ -11,7 +11,7 @@ from ...module_utils._common.codes import migration as codes
 from ...module_utils._common.codes import node as node_codes
 from ...module_utils._common.codes.driver import PERSISTENCE_UNAVAILABLE
 from ...module_utils._common.findings import Finding, Refusal
-from ...module_utils._driver import health
+from ...module_utils._driver import health, owner
 from ...module_utils._node.facts import Node
 from ...module_utils._node.toolkit import OPERATOR_DIRECTORY
 from ...module_utils._swap.holders import Holders
@@ -190,24 +190,31 @@ class HostSteps:
                 "The host still has the boot ID from before its reboot.",
                 "Run `systemd-inhibit --list` on it, to see what delays its shutdown.",
             )
-        if own_driver and builder.verdict.health in (health.NOT_LOADED, health.FABRIC_DOWN):
-            self._host.load_driver()
-            builder = self._host.observe()
-        if fault := target_state_fault(builder, self._record):
+        if fault := target_state_fault(start_driver(self._host, builder) if own_driver else builder, self._record):
             raise Refusal(replace(fault, severity="error"))
-        daemon = builder.node.boot.persistenced
-        if own_driver and daemon.exists and daemon.starts_at_boot and not daemon.running:
-            self._host.tell(
-                PERSISTENCE_UNAVAILABLE.finding(
-                    "nvidia-persistenced has not started.",
-                    "Read `journalctl -u nvidia-persistenced`, and run gpufleet.nvidia.site.",
-                )
-            )
-        if own_driver and (deferral := mig_deferral(builder.node)):
-            self._host.tell(deferral)
-        elif own_driver and (stale := list(builder.node.stale_cdi_specs)):
-            self._host.generate_cdi(stale)
 
     def _settle(self) -> None:
         done = replace(self._record, until=self._record.until or time.time())
         self._host.settle(self._record.direction, host_copy(done, "done"))
+
+
+def start_driver(host: HostAccess, builder: PlanBuilder) -> PlanBuilder:
+    """After a boot with a new driver of the host's own. Returns the node as it is then."""
+    if builder.verdict.health in (health.NOT_LOADED, health.FABRIC_DOWN):
+        host.load_driver()
+        builder = host.observe()
+    if builder.verdict.finding or builder.node.driver.owner == owner.OPERATOR:
+        return builder
+    daemon = builder.node.boot.persistenced
+    if daemon.exists and daemon.starts_at_boot and not daemon.running:
+        host.tell(
+            PERSISTENCE_UNAVAILABLE.finding(
+                "nvidia-persistenced has not started.",
+                "Read `journalctl -u nvidia-persistenced`, and run gpufleet.nvidia.site.",
+            )
+        )
+    if deferral := mig_deferral(builder.node):
+        host.tell(deferral)
+    elif stale := list(builder.node.stale_cdi_specs):
+        host.generate_cdi(stale)
+    return builder

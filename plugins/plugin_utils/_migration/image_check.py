@@ -16,9 +16,12 @@ from .._charts.catalogue import Version, numbers
 from .._charts.driver import os_tag
 from .._charts.wanted import DEVICE_PLUGIN
 from .._handoff import labels, layers, partitions
+from .._handoff.driver_upgrade import driver_pod
 from .._handoff.member import Placed
 from .._handoff.pulling import Image
+from .._handoff.running_driver import driver_object
 from .._handoff.runtimes import refuse_other_source, usual_socket
+from .._handoff.serving import operator_versions
 from .._settings.handoff import StackSettings
 from .._settings.migration import MigrationSettings
 from .candidate import Candidate
@@ -145,3 +148,20 @@ def driver_origin(placed: Placed, cluster: Cluster, enablement: Enablement, char
             "Change their nodeSelectors.",
         )
     return Origin(selecting[0].source, {}, "nvidiadrivers.nvidia.com", selecting[0].name)
+
+
+def live_driver(placed: Placed, cluster: Cluster, kernel: str, version: str | None = None) -> tuple[Origin, Image, str]:
+    """What describes the driver that the operator runs on this node, its image for a kernel, and its namespace."""
+    pod, selecting, policy = driver_pod(cluster, placed.node), driver_object(cluster, placed.node), cluster.policy
+    if selecting:
+        origin = Origin(selecting.source, {}, "nvidiadrivers.nvidia.com", selecting.name)
+    else:
+        origin = Origin(policy.setup.driver if policy else DriverSource(), {}, "clusterpolicies.nvidia.com")
+    if pod is None or not origin.source.version:
+        raise handoff_codes.OPERAND_NOT_READY.refusal(
+            f"Node {placed.node.name} has no driver pod of the operator.", "Run gpufleet.nvidia.verify to see why."
+        )
+    system, source = placed.member.system, replace(origin.source, version=version or origin.source.version)
+    tag = os_tag((system.os_id, system.os_version), numbers(next(iter(operator_versions(cluster)), "")))
+    image = Image(placed.node.name, source.reference(tag, kernel), [], list(source.pull_secrets))
+    return origin, image, pod.name.partition("/")[0]

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+
 from ...module_utils._cluster.resources import is_gpu_resource
 from ...module_utils._cluster.snapshot import Cluster, KubeNode
 from ...module_utils._common.codes import cluster as cluster_codes
@@ -23,7 +25,7 @@ def must_serve(node_plan: NodePlan) -> bool:
 
 def service_fault(node_plan: NodePlan, cluster: Cluster, node: KubeNode) -> Finding | None:
     """The validator takes either driver and checks only when it starts. Step pause has made sure that it is new."""
-    record, look = node_plan.record, f"Read `kubectl get pods -A --field-selector spec.nodeName={node.name}`."
+    record, look = node_plan.record, _look_at(node)
     if not node.ready or (node.boot_id == record.boot_id and not node_plan.is_undo):
         return cluster_codes.NODE_NOT_READY.finding(
             f"The kubelet of Node {node.name} has not reported Ready.", f"Read `kubectl describe node {node.name}`."
@@ -34,7 +36,12 @@ def service_fault(node_plan: NodePlan, cluster: Cluster, node: KubeNode) -> Find
     ready = [operand for operand in cluster.operands_on(node.name) if operand.ready]
     if record.direction == MIGRATE and not any(map(serving.is_driver, ready)):
         return codes.OPERAND_NOT_READY.finding(f"Node {node.name} has no Ready driver pod.{trouble}", look)
-    offered, before = resources_of(node), _gpus_before(record, for_vms=labels.is_for_vms(cluster, node))
+    return offer_fault(_gpus_before(record, for_vms=labels.is_for_vms(cluster, node)), cluster, node)
+
+
+def offer_fault(before: Mapping[str, int], cluster: Cluster, node: KubeNode) -> Finding | None:
+    """Why the Node does not yet offer these again."""
+    offered, trouble, look = resources_of(node), serving.operand_trouble(cluster, node), _look_at(node)
     # It may be more: a reboot brings back a GPU that the plugin had marked unhealthy.
     if not offered or any(offered.get(name, 0) < count for name, count in before.items()):
         return codes.GPU_COUNT_MISMATCH.finding(
@@ -44,6 +51,10 @@ def service_fault(node_plan: NodePlan, cluster: Cluster, node: KubeNode) -> Find
     if hook and (fault := cdi_hook.unprovided(hook, cluster, node)):
         return fault
     return without_validator(cluster, node) if serving.has_validator(cluster, node) else None
+
+
+def _look_at(node: KubeNode) -> str:
+    return f"Read `kubectl get pods -A --field-selector spec.nodeName={node.name}`."
 
 
 def _gpus_before(record: Record, *, for_vms: bool) -> dict[str, int]:

@@ -32,6 +32,7 @@ from .._settings.advisories import release_of
 from .record import Target
 
 _PREBUILT = "linux-modules-nvidia-"
+_WITH_A_NEW_KERNEL = "run gpufleet.nvidia.patch, or set host_driver_modules=dkms"
 _FIRMWARE = re.compile(r"nvidia-firmware-.*-\d{3}(\.\d+){1,2}")
 
 
@@ -52,30 +53,47 @@ def plan_upgrade(builder: PlanBuilder) -> Target | None:
         old = [package for package in builder.node.installed if is_driver_package(package.name)]
         bare = _as_bare(builder, [package.name for package in old])
         return _target(builder, bare, *_chosen_afresh(bare), replaced=[package.qualified_name for package in old])
-    bare, (requests, sources) = _as_bare(builder, []), _same_series(builder)
-    metapackages = [name for name in requests if name.startswith(_PREBUILT) and not is_for_one_kernel(name)]
-    # A metapackage of prebuilt modules follows the archive's newest kernel, which the node may lack.
-    ways = [requests, *([[name for name in requests if name not in metapackages]] if metapackages else [])]
-    refusals = []
-    for way in ways:
+    ways, refusals = ways_within_series(builder), []
+    for requests, sources in ways:
         try:
-            return _target(builder, bare, way, sources)
+            return target_for(builder, requests, sources)
         except Refusal as refusal:
             refusals.append(refusal)
-    is_prebuilt = any(name.startswith(_PREBUILT) for name in requests)
-    if not is_prebuilt or (toolkit_alone := _target(builder, bare, [], sources)) is None:
+    is_prebuilt = any(name.startswith(_PREBUILT) for name in ways[0][0])
+    if not is_prebuilt or (toolkit_alone := target_for(builder, [], sources)) is None:
         raise refusals[0]
     cause = refusals[-1].findings[0].message.partition(": ")[2]
     message = f"The new driver cannot be installed with prebuilt modules for kernel {builder.node.kernel.next_boot}."
-    builder.findings.append(DRIVER_WAITS.finding(f"{message} {cause}", "To upgrade it, set host_driver_modules=dkms."))
+    builder.findings.append(DRIVER_WAITS.finding(f"{message} {cause}", f"To upgrade it, {_WITH_A_NEW_KERNEL}."))
     return toolkit_alone
 
 
+def ways_within_series(builder: PlanBuilder) -> list[tuple[list[str], dict[str, Any]]]:
+    """The requests and sources for the newest driver of the installed series, the best first."""
+    requests, sources = _same_series(_after_reboot(builder))
+    # A metapackage of prebuilt modules follows the archive's newest kernel, which the node may lack.
+    without = [name for name in requests if not name.startswith(_PREBUILT) or is_for_one_kernel(name)]
+    return [(requests, sources), *([(without, sources)] if without != requests else [])]
+
+
+def target_for(
+    builder: PlanBuilder, driver: list[str], sources: dict[str, Any], *, with_toolkit: bool = True
+) -> Target | None:
+    """Within the installed series."""
+    return _target(builder, _as_bare(builder, []), driver, sources, with_toolkit=with_toolkit)
+
+
 def _target(
-    builder: PlanBuilder, bare: PlanBuilder, driver: list[str], sources: dict[str, Any], replaced: Sequence[str] = ()
+    builder: PlanBuilder,
+    bare: PlanBuilder,
+    driver: list[str],
+    sources: dict[str, Any],
+    replaced: Sequence[str] = (),
+    *,
+    with_toolkit: bool = True,
 ) -> Target | None:
     node, requests = builder.node, list(driver)
-    if any(package.name in TOOLKIT_PACKAGES for package in node.installed):
+    if with_toolkit and any(package.name in TOOLKIT_PACKAGES for package in node.installed):
         sources = {**sources, **toolkit.sources_of(builder)}
         version = toolkit.fitting_versions(builder)[0]
         is_older = release_of(version) < release_of(node.toolkit_version or "")
@@ -175,7 +193,7 @@ def _refuse_harm(builder: PlanBuilder, bare: PlanBuilder, simulation: Simulation
         raise codes.DRIVER_PACKAGE_UNAVAILABLE.refusal(
             f"The driver and the toolkit are not upgraded: {harm}.",
             "To move to another branch, set host_driver_branch or host_driver_version. If Ubuntu's prebuilt "
-            "modules need a newer kernel, set host_driver_modules=dkms.",
+            f"modules need a newer kernel, {_WITH_A_NEW_KERNEL}.",
         )
 
 

@@ -10,6 +10,7 @@ from dataclasses import replace
 from typing import Any
 
 from ...module_utils._common.codes import driver as codes
+from ...module_utils._common.codes.cluster import ROLLOUT_UNFINISHED
 from ...module_utils._common.findings import Finding
 from ...module_utils._common.paths import IN_MAINTENANCE
 from ...module_utils._common.records import read_record
@@ -27,7 +28,21 @@ def stored_record(node: Node) -> dict[str, Any] | None:
         return None
     record = read_record(text, FORMAT_VERSION, ("boot_id", "gpus", "cut_off"), IN_MAINTENANCE)
     # Release 1.0 did not note the node's health.
-    return {**record, "was_healthy": json.loads(text).get("was_healthy") is True}
+    later = json.loads(text)
+    return {**record, "was_healthy": later.get("was_healthy") is True, "operation": later.get("operation")}
+
+
+def left_to(node: Node, operation: str | None) -> str | None:
+    """The other playbook that alone can finish what it has begun on the node."""
+    record = stored_record(node)
+    return str(record["operation"]) if record and record["operation"] not in (None, operation) else None
+
+
+def left_alone(operation: str) -> Finding:
+    return ROLLOUT_UNFINISHED.finding(
+        f"The node is left alone, because a run of {operation} has not finished with it.",
+        f"Run gpufleet.nvidia.{operation} again.",
+    )
 
 
 def next_record(node: Node, *, will_reload: bool) -> dict[str, Any]:

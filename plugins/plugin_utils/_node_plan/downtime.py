@@ -30,6 +30,8 @@ class Downtime:
     mig_at_risk: dict[str, int]
     rules: DrainRules
     limit: str
+    # The other playbook that must finish with it.
+    left_to: str | None = None
 
     @property
     def may_skip(self) -> bool:
@@ -38,7 +40,13 @@ class Downtime:
 
 
 def downtime_of(
-    builder: PlanBuilder, lines: list[str], *, drains: bool, reloads: bool = False, request: str | None = None
+    builder: PlanBuilder,
+    lines: list[str],
+    *,
+    drains: bool,
+    reloads: bool = False,
+    request: str | None = None,
+    operation: str | None = None,
 ) -> Downtime:
     node, settings = builder.node, builder.settings
     return Downtime(
@@ -54,4 +62,5 @@ def downtime_of(
         mig_at_risk=builder.mig_at_risk,
         rules=settings.node_maintenance.drain_rules,
         limit=settings.gpufleet.max_unavailable,
+        left_to=None if request else absence.left_to(node, operation),
     )

@@ -88,7 +88,8 @@ def plan_node(builder: PlanBuilder, progress: Progress, run: Run) -> Plan:
     ]
     findings += [warning for step in gated.now for warning in step.warnings]
     findings += outside_work.cut_off_warnings(builder, gated.now)
-    unfinished = paths.IN_MAINTENANCE in builder.node.files and progress.stage == Stage.ONLINE
+    is_ours = paths.IN_MAINTENANCE in builder.node.files and not absence.left_to(builder.node, None)
+    unfinished = is_ours and progress.stage == Stage.ONLINE
     slot_stage = gated.stage if gated.later else Stage.IN_SLOT if unfinished else None
     return Plan(gated.now, gated.later, slot_stage, findings, _advance(progress, gated.now), needs)
 
@@ -118,7 +119,8 @@ def is_request(builder: PlanBuilder, progress: Progress) -> bool:
 
 
 def _is_returning(builder: PlanBuilder, progress: Progress) -> bool:
-    return paths.IN_MAINTENANCE in builder.node.files and not is_request(builder, progress)
+    node = builder.node
+    return paths.IN_MAINTENANCE in node.files and not (is_request(builder, progress) or absence.left_to(node, None))
 
 
 def require_root(builder: PlanBuilder) -> None:
@@ -138,6 +140,8 @@ def _leave_to_migration(builder: PlanBuilder) -> None:
             f"Run gpufleet.nvidia.{record.direction} again, or gpufleet.nvidia.rollback.",
         )
         raise Refusal(replace(finding, severity="warning"))
+    if operation := absence.left_to(builder.node, None):
+        raise Refusal(absence.left_alone(operation))
 
 
 def _check_node(builder: PlanBuilder) -> None:
@@ -176,13 +180,13 @@ def _plan_reboot(builder: PlanBuilder, progress: Progress, run: Run) -> None:
     ):
         builder.findings.append(codes.REBOOT_UNSAFE.finding(f"The node is not rebooted. {fault.message}", fault.remedy))
     else:
-        builder.mig_at_risk = _unmanaged_partitions(builder)
+        builder.mig_at_risk = unmanaged_partitions(builder)
         # For a cluster member the operator may recreate them, which only its Node can tell.
         if builder.mig_at_risk and not builder.node.kubelet.cluster_member:
             builder.findings.append(mig_loss(builder.mig_at_risk))
 
 
-def _unmanaged_partitions(builder: PlanBuilder) -> dict[str, int]:
+def unmanaged_partitions(builder: PlanBuilder) -> dict[str, int]:
     """A reboot keeps the MIG mode and loses the instances."""
     if builder.settings.node_maintenance.accept_mig_loss:
         return {}

@@ -11,14 +11,18 @@ from .builder import Impact, PlanBuilder, Step, reloads
 
 
 def blockers(builder: PlanBuilder, permitted: Sequence[Step]) -> list[Finding]:
-    if builder.settings.node_maintenance.force:
-        return []
     if any(step.impact is Impact.OUTAGE for step in permitted) and builder.node.driver.modules:
-        # An nvidia-smi that hangs in a broken driver is no work, and only a reboot ends it.
-        holders = [each for each in builder.client.gpu_holders() if each.is_loose and each.name != "nvidia-smi"]
-        users = [*map(str, holders), *(str(each) for each in builder.node.gpu_containers if not each.pod)]
-    else:
-        users = _exposed(builder) if reloads(permitted) else []
+        return before_outage(builder)
+    users = _exposed(builder) if reloads(permitted) and not builder.settings.node_maintenance.force else []
+    return [loose_work(users)] if users else []
+
+
+def before_outage(builder: PlanBuilder) -> list[Finding]:
+    if builder.settings.node_maintenance.force or not builder.node.driver.modules:
+        return []
+    # An nvidia-smi that hangs in a broken driver is no work, and only a reboot ends it.
+    holders = [each for each in builder.client.gpu_holders() if each.is_loose and each.name != "nvidia-smi"]
+    users = [*map(str, holders), *(str(each) for each in builder.node.gpu_containers if not each.pod)]
     return [loose_work(users)] if users else []
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from ...module_utils._common.codes import packages as codes
 from ...module_utils._common.findings import Finding
@@ -23,6 +23,15 @@ def shortages(builder: PlanBuilder, steps: Sequence[Step]) -> list[Finding]:
     # The new image is written beside the old one. The driver's packages rebuild it too.
     if any(step.name == "initramfs" or (step.role, step.name) == ("host_driver", "install") for step in steps):
         needs[BOOT] = builder.node.boot.initramfs_kib
+    return _shortages(builder, needs)
+
+
+def lacking_room(builder: PlanBuilder, *, boot_kib: int) -> list[Finding]:
+    """For a change whose other needs the package manager checks before it begins."""
+    return _shortages(builder, {BOOT: boot_kib, CACHE: _MARGIN_KIB, USR: _MARGIN_KIB})
+
+
+def _shortages(builder: PlanBuilder, needs: Mapping[str, int]) -> list[Finding]:
     space, findings = builder.node.space, []
     by_mount: dict[str, list[str]] = {}
     for directory in (each for each in needs if each in space):

@@ -6,7 +6,7 @@ Their work is derived from the node in each run, so they keep no record of their
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
@@ -46,8 +46,8 @@ _SUMMARIES = {
     "uncordon": "restore the cordon's state",
     "settle": "let the DaemonSets recover",
 }
-_BEFORE_THE_CHANGE = ("slot", "save", "cordon", "before_drain", "drain")
-_RETURN = ["before_uncordon", "uncordon", "settle"]
+BEFORE_THE_CHANGE = ("slot", "save", "cordon", "before_drain", "drain")
+RETURN = ["before_uncordon", "uncordon", "settle"]
 
 
 @dataclass
@@ -66,6 +66,9 @@ class Maintenance:
     role = "node_rollout"
     minds_neighbours = True
     name = "maintenance"
+    # Whether no other playbook may put the node back in service once this one has begun.
+    keeps_node = False
+    harmless_steps: Sequence[str] = BEFORE_THE_CHANGE
 
     def __init__(self) -> None:
         self.on_node: Mapping[str, Step] = {
@@ -73,7 +76,7 @@ class Maintenance:
             "observe_again": self._observe_again,
             "settle": self.settle,
         }
-        self.in_cluster: Mapping[str, Step] = {"verify": _wait_for_stack, "check": _check_health}
+        self.in_cluster: Mapping[str, Step] = {"verify": _wait_for_stack, "check": self.check}
 
     def look(self, context: Context) -> PlanBuilder:
         raise NotImplementedError
@@ -95,7 +98,7 @@ class Maintenance:
 
     def route(self, context: Context, entry: Entry) -> Route:
         with context.files.update(Maintained, context.host) as state:
-            if (downtime := state.downtime) is None:
+            if (downtime := state.downtime) is None or downtime.left_to:
                 return Route(reason="its work is done")
             if entry.node and downtime.request != "in_service" and (pods := _check_node(context, entry.node, state)):
                 return Route(skipped_for=pods)
@@ -103,20 +106,20 @@ class Maintenance:
                 nodes = context.looking.around(entry.node).cluster().nodes
                 state.was_out = any(each.cordoned and cordon.ANNOTATION in each.annotations for each in nodes)
         if downtime.request:
-            steps = ["cordon", "before_drain", "drain"] if downtime.drains else ["verify", *_RETURN]
+            steps = ["cordon", "before_drain", "drain"] if downtime.drains else ["verify", *RETURN]
         else:
             leaving = ["save", "cordon", "before_drain", "drain"] if downtime.drains else []
-            steps = [*leaving, "change", "verify", *(_RETURN if downtime.drains or downtime.unfinished else ["settle"])]
+            steps = [*leaving, "change", "verify", *(RETURN if downtime.drains or downtime.unfinished else ["settle"])]
         return Route(steps, self.name)
 
     def route_after_failure(self, context: Context, entry: Entry) -> Route:
         """Until the change, nothing has happened to the node but its drain."""
         downtime, progress = planned_downtime(context), context.files.read(NodeProgress, context.host)
-        if downtime.unfinished or not downtime.drains or progress.step not in _BEFORE_THE_CHANGE:
+        if downtime.unfinished or not downtime.drains or progress.step not in self.harmless_steps:
             return Route()
         if context.files.read(Maintained, context.host).was_out:
             return Route()
-        return Route(_RETURN, self.name, is_undo=True)
+        return Route(RETURN, self.name, is_undo=True)
 
     def checkpoint(self, context: Context, node: str, step: str) -> Checkpoint:
         state, downtime = context.files.read(Maintained, context.host), planned_downtime(context)
@@ -146,15 +149,19 @@ class Maintenance:
         if node and node.cordoned and cordon.ANNOTATION in node.annotations:
             return Left(is_out=True, is_unfinished=True)
         # A runtime that did not come back, or a host outside a cluster, is as unavailable as a cordoned Node.
-        return Left(is_out=not progress.at_end and progress.step not in (*_BEFORE_THE_CHANGE, "settle"))
+        return Left(is_out=not progress.at_end and progress.step not in (*BEFORE_THE_CHANGE, "settle"))
 
     def save(self, context: Context) -> Result:
         record = {
             **planned_downtime(context).record,
             "was_healthy": context.files.read(Maintained, context.host).was_healthy,
+            "operation": self.name if self.keeps_node else None,
         }
         perform(context.task.shell, [operation("write", IN_MAINTENANCE, json.dumps(record))])
         return {"changed": True}
+
+    def check(self, context: Context) -> Result:
+        return _check_health(context)
 
     def settle(self, context: Context) -> Result:
         downtime = planned_downtime(context)

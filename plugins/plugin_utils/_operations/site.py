@@ -5,16 +5,15 @@ from __future__ import annotations
 from dataclasses import dataclass, field, replace
 
 from ...module_utils._cluster.checkpoint import Checkpoint
-from ...module_utils._cluster.losses import skip_finding
 from ...module_utils._common.findings import Refusal
 from .._clients.node import Result, download_packages
 from .._node_plan.builder import PlanBuilder
 from .._node_plan.downtime import Downtime
 from .._node_plan.node import MAINTENANCE
-from .._reports.outcome import Outcome, last_words, skipped
+from .._reports.outcome import Outcome
 from .._rollout.context import Context, Step
 from .._rollout.hooks import check_hooks
-from .._rollout.lineup import Checked, check_downtimes
+from .._rollout.lineup import Checked, check_downtimes, note_checked
 from .._rollout.preflight import queue_up, warn_of_forks
 from .._rollout.queue import Queue, batches
 from . import site_plan
@@ -91,7 +90,7 @@ def check(context: Context) -> Result:
         if host not in checked.refused:
             _show(context, host, plan.lines, checked)
     is_planned = any(plan.lines for plan in plans.values()) or bool(checked.lineup.entries)
-    return {"changed": context.task.check_mode and is_planned, "refused": _note(context, checked)}
+    return {"changed": context.task.check_mode and is_planned, "refused": note_checked(context, checked)}
 
 
 def queue(context: Context) -> Result:
@@ -100,7 +99,7 @@ def queue(context: Context) -> Result:
     checked = _check(context, {host: plan for host, plan in plans.items() if plan.downtime})
     for host in checked.lines.keys() - (context.files.find(Shown) or Shown()).hosts:
         _show(context, host, [], checked)
-    refused = _note(context, checked)
+    refused = note_checked(context, checked)
     waiting = queue_up(context, next((plan.operation for plan in plans.values()), "site"), checked.lineup)
     warn_of_forks(context, waiting)
     return {"refused": refused, "batches": batches(Queue() if context.task.check_mode else waiting, list(plans))}
@@ -132,24 +131,6 @@ def _show(context: Context, host: str, online: list[str], checked: Checked) -> N
     if later:
         with context.files.update(Shown) as shown:
             shown.hosts.append(host)
-
-
-def _note(context: Context, checked: Checked) -> dict[str, str]:
-    """Returns the message of each refused host."""
-    for host, pods in checked.skipped_for.items():
-        context.task.warn(skip_finding(pods), host)
-        with context.files.update(Outcome, host) as outcome:
-            outcome.text, outcome.skipped_for = skipped(pods), pods
-    for host, warnings in checked.warnings.items():
-        for warning in warnings:
-            context.task.warn(warning, host)
-    for entry in checked.lineup.entries:
-        with context.files.update(Outcome, entry.host) as outcome:
-            outcome.text, outcome.skipped_for = "planned" if context.task.check_mode else "", []
-    for host, findings in checked.refused.items():
-        with context.files.update(Outcome, host) as outcome:
-            outcome.refuse(findings)
-    return last_words({host: context.files.read(Outcome, host) for host in checked.refused})
 
 
 def note_failure(context: Context) -> None:

@@ -10,12 +10,14 @@ from .._rollout.context import Step
 from .._rollout.operation import Operation
 from . import audit, handoff, migration_plan, render, site, verify
 from .migration import Migration
+from .patch import PatchOperation
 
 # By the name under which their nodes are queued.
 OPERATIONS: Mapping[str, Callable[[], Operation]] = {
     "site": partial(site.Site, "site"),
     "reboot": partial(site.Site, "reboot"),
     "handoff": handoff.Handoff,
+    "patch": PatchOperation,
     **{direction: partial(Migration, direction) for direction in DIRECTIONS},
 }
 # The steps outside the rollout.
@@ -26,4 +28,5 @@ STEPS: Mapping[str, Mapping[str, Step]] = {
     "verify": verify.STEPS,
     "migration": migration_plan.STEPS,
     "audit": audit.STEPS,
+    "patch": PatchOperation().steps(),
 }

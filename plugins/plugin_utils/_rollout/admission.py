@@ -12,6 +12,7 @@ from ...module_utils._common.codes import cluster as codes
 from ...module_utils._common.findings import Finding, Refusal
 from ...module_utils._common.wait import growing_pause, polls
 from .._clients.job import this_job
+from .._settings.node import MaintenanceSettings
 from . import queue as states
 from .context import Context
 from .operation import HOOKS, Operation
@@ -25,17 +26,20 @@ _MARGIN = 300
 _OTHER_SLICE = "a node of another slice failed"
 
 
+def longest_step(rules: MaintenanceSettings) -> int:
+    return _MARGIN + rules.ready_timeout + rules.drain_timeout + max(_UNTIMED_WORK, rules.reboot_timeout)
+
+
 def slot_for(context: Context, queue: Queue, entries: Sequence[Entry], step: str) -> SlotRequest:
     """For as long as the step may take."""
     rules = context.settings.node_maintenance
     is_timed = step in ("cordon", "drain", "uncordon", "settle", "done")
-    work = rules.drain_timeout + (0 if is_timed else max(_UNTIMED_WORK, rules.reboot_timeout))
     # The slices of an AWX job are the jobs of one workflow job.
     workflow = str(context.task.vars.get("awx_workflow_job_id", ""))
     return SlotRequest(
         job=this_job(),
         names=[each.node for each in entries if each.node],
-        seconds=_MARGIN + rules.ready_timeout + work,
+        seconds=_MARGIN + rules.ready_timeout + rules.drain_timeout if is_timed else longest_step(rules),
         max_unavailable=queue.limit,
         uncordoned=queue.uncordoned,
         guards_quorum=any(each.runs_etcd for each in entries),

@@ -13,7 +13,10 @@ from ...module_utils._cluster.nodes import KubeNode
 from ...module_utils._common.codes.migration import MIGRATION_UNFINISHED
 from ...module_utils._common.findings import Finding, Refusal
 from .._clients.cluster import ClusterClient
+from .._node_plan.absence import left_alone
 from .._node_plan.downtime import Downtime
+from .._reports.outcome import Outcome, last_words, skipped
+from .context import Context
 from .preflight import NO_DRAIN, Lineup, drain_lines, lacks_spare_members, spare_work
 
 
@@ -30,17 +33,18 @@ class Checked:
 
 def check_downtimes(cluster: ClusterClient, downtimes: Mapping[str, Downtime]) -> Checked:
     """One host's trouble does not stop the others. Data at stake does."""
-    checked = Checked()
+    checked = Checked(warnings={host: [left_alone(each.left_to)] for host, each in downtimes.items() if each.left_to})
+    downtimes = {host: each for host, each in downtimes.items() if not each.left_to}
     nodes, drain_checks = _read(cluster, downtimes, checked)
-    skipped = spare_work(drain_checks)
+    spared = spare_work(drain_checks)
     for host, downtime in downtimes.items():
         if host in checked.refused:
             continue
         node = nodes.get(host)
         drain_check = drain_checks.get(node.name, NO_DRAIN) if node else NO_DRAIN
-        if node and node.name in skipped and downtime.may_skip:
-            checked.skipped_for[host] = skipped[node.name]
-            checked.lines[host] = [f"Skip Node {node.name}, where pod {', '.join(skipped[node.name])} must finish"]
+        if node and node.name in spared and downtime.may_skip:
+            checked.skipped_for[host] = spared[node.name]
+            checked.lines[host] = [f"Skip Node {node.name}, where pod {', '.join(spared[node.name])} must finish"]
         elif blockers := blockers_of(downtime, drain_check):
             checked.refused[host] = blockers
         else:
@@ -48,6 +52,24 @@ def check_downtimes(cluster: ClusterClient, downtimes: Mapping[str, Downtime]) -
             checked.lines[host] = _lines(downtime, node, drain_check, checked.lineup)
             checked.warnings[host] = drain_check.warnings
     return checked
+
+
+def note_checked(context: Context, checked: Checked) -> dict[str, str]:
+    """Returns the message of each refused host."""
+    for host, pods in checked.skipped_for.items():
+        context.task.warn(skip_finding(pods), host)
+        with context.files.update(Outcome, host) as outcome:
+            outcome.text, outcome.skipped_for = skipped(pods), pods
+    for host, warnings in checked.warnings.items():
+        for warning in warnings:
+            context.task.warn(warning, host)
+    for entry in checked.lineup.entries:
+        with context.files.update(Outcome, entry.host) as outcome:
+            outcome.text, outcome.skipped_for = "planned" if context.task.check_mode else "", []
+    for host, findings in checked.refused.items():
+        with context.files.update(Outcome, host) as outcome:
+            outcome.refuse(findings)
+    return last_words({host: context.files.read(Outcome, host) for host in checked.refused})
 
 
 def is_resumed(downtime: Downtime) -> bool:

@@ -19,6 +19,13 @@ class Failure:
     findings: list[Finding] = field(default_factory=list)
 
 
+@dataclass(frozen=True)
+class Boots:
+    """The host's boot as it was last seen."""
+
+    boot_id: str
+
+
 @dataclass
 class NodeProgress:
     # Seconds since the epoch. None until it has a slot.

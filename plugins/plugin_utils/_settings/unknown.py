@@ -8,16 +8,16 @@ from difflib import get_close_matches
 
 from ...module_utils._common.codes.node import VARIABLE_UNKNOWN
 from ...module_utils._common.findings import Finding
-from . import audit, handoff, migration, node
+from . import audit, handoff, migration, node, patch
 
 KNOWN = frozenset(
-    ("gpufleet_hosts", "gpufleet_declared", "gpufleet_files_json", *migration.ALL_VARIABLES, *audit.OWN_VARIABLES)
+    ("gpufleet_hosts", "gpufleet_declared", "gpufleet_files_json", *migration.ALL_VARIABLES, *audit.OWN_VARIABLES, *patch.OWN_VARIABLES)
 )
-_PREFIXES = tuple(f"{prefix}_" for prefix in (*node.GROUPS, handoff.PREFIX, migration.PREFIX, audit.PREFIX))
+_PREFIXES = tuple(f"{prefix}_" for prefix in (*node.GROUPS, handoff.PREFIX, migration.PREFIX, audit.PREFIX, patch.PREFIX))
 # What the collection sets itself: a fact, the hooks' variables, and the results that an AWX workflow hands on.
 _OUTPUTS = re.compile(
     r"operator_handoff_images|node_migration_(node|direction)"
-    r"|gpufleet_(site|reboot|handoff|render|verify|migrate|rollback|upgrade|audit|audit_merge)_\d+(_json)?"
+    r"|gpufleet_(site|reboot|handoff|render|verify|migrate|rollback|upgrade|patch|repair|retire|audit|audit_merge)_\d+(_json)?"
 )
 
 

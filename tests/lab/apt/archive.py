@@ -71,6 +71,8 @@ DISTRIBUTIONS = {
 class Archive:
     """Nodes see a change here after their next `apt-get update`."""
 
+    _newer_kernel = NEWER_KERNEL_RELEASE
+
     def __init__(self, distribution: str) -> None:
         self.distribution = DISTRIBUTIONS[distribution]
         self._key = repository.SigningKey(_HOME / "distribution")
@@ -78,11 +80,15 @@ class Archive:
     def publish_newer_kernel(self) -> str:
         """Move the kernel metapackages to a newer release, and return its name."""
         self._publish(replace(self._news(), newer_kernel=True))
-        return NEWER_KERNEL_RELEASE
+        return self._newer_kernel
 
     def publish_newer_driver(self) -> None:
         """Replace each driver by a later version of its branch."""
         self._publish(replace(self._news(), newer_driver=True))
+
+    def publish(self, **news: bool) -> None:
+        """Several of `News` at once."""
+        self._publish(replace(self._news(), **news))
 
     def withdraw_headers(self) -> None:
         """Remove the running kernel's headers."""

@@ -25,6 +25,7 @@ def packages(news: News) -> list[Package]:
 def base(news: News) -> list[Package]:
     return [
         *kernel.kernels(news, ARCHITECTURE, as_ubuntu=False),
+        *kernel.ordinary(news),
         kernel.initramfs_tools(),
     ]
 

@@ -2,10 +2,11 @@
 
 import platform
 
+from .. import grub
 from ..layout import KERNEL_RELEASE
 from ..sim import elf
 from ..trees import Link, Tree, read_tree
-from .news import News
+from .news import ORDINARY, News
 from .package import Package, Snippet, programs
 
 # Ubuntu's kernel names its compiler with a version, and its headers do not depend on it.
@@ -31,7 +32,12 @@ def kernels(news: News, flavour: str, *, as_ubuntu: bool) -> list[Package]:
             headers = _headers(release, version, [] if as_ubuntu else [exact])
             packages.append(headers)
             metapackages.append(Package(f"linux-headers-{flavour}", version, depends=[f"{headers.name} (= {version})"]))
-    return packages + metapackages
+    return [*packages, *metapackages, Package("grub-pc", "2.12-1", files=grub.files(as_debian=True))]
+
+
+def ordinary(news: News) -> list[Package]:
+    """Two that no node has at first: one of the system's, and one of Kubernetes'."""
+    return [Package(name, news.ordinary_version) for name in ORDINARY]
 
 
 def initramfs_tools() -> Package:
@@ -49,7 +55,7 @@ def _image(release: str, version: str, compiler: str) -> Package:
         f"linux-image-{release.lower()}",
         version,
         source="linux",
-        depends=["kmod", "initramfs-tools"],
+        depends=["kmod", "initramfs-tools", "grub-pc"],
         files={
             f"/boot/vmlinuz-{release}": "",
             f"/boot/config-{release}": f'CONFIG_CC_VERSION_TEXT="{compiler} (Invented 13.3.0-1) 13.3.0"\n',

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from ..layout import KERNEL_RELEASE
 
 NEWER_KERNEL_RELEASE = re.sub(r"^(\d+\.\d+\.)(\d+)", lambda match: f"{match[1]}{int(match[2]) + 1}", KERNEL_RELEASE)
+ORDINARY = ("lsof", "cri-tools")
 
 
 @dataclass(frozen=True)
@@ -13,6 +14,11 @@ class News:
     newer_kernel: bool = False
     newer_driver: bool = False
     headers_withdrawn: bool = False
+    newer_packages: bool = False
+
+    @property
+    def ordinary_version(self) -> str:
+        return f"1.{self.newer_packages:d}-1"
 
     @property
     def kernels(self) -> dict[str, str]:

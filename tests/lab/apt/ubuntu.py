@@ -73,6 +73,7 @@ def packages(news: News) -> list[Package]:
         *(replace(each, name=each.name.replace(_FLAVOUR, _HWE)) for each in kernels if each.name in _METAPACKAGES),
         # The real program, whose libraries every node has.
         Package("dpkg-repack", "1.52", "universe", files={_REPACK: (images.root() / _REPACK[1:]).read_text()}),
+        *kernel.ordinary(news),
         kernel.initramfs_tools(),
         replace(kernel.dkms(), depends=["kmod", "gcc-13"]),
         Package("gcc-13", "13.3.0-1", files={f"/usr/bin/{kernel.UBUNTU_COMPILER}": "#!/bin/sh\n"}),

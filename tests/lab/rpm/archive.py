@@ -22,6 +22,7 @@ _CUDA = {"rocky": "rhel9", "leap": "opensuse15"}
 
 class RpmArchive(Archive):
     def __init__(self, distribution: str) -> None:
+        self._newer_kernel = SYSTEMS[distribution].RELEASES[1]
         # apt has nothing to install on these nodes.
         self.distribution = Distribution(distribution, {}, lambda __: (), ())
         self._key, self._cuda_key = SigningKey(_HOME / "distribution"), SigningKey(_HOME / "cuda-rpm")

@@ -2,22 +2,29 @@
 
 from ..apt.news import News
 from ..apt.package import library
-from ..layout import KERNEL_RELEASE, LIBRARY_DIRECTORY
+from ..layout import LIBRARY_DIRECTORY
 from ..sim import elf
 from ..trees import template
 from . import nvidia
 from .package import Rpm
 
-_VERSION, __, _FLAVOUR = KERNEL_RELEASE.rpartition("-")
-_BUILT_FOR = _VERSION.replace("-", "_")
-PREINSTALLED = f"kernel-{_FLAVOUR}"
+_BUILDS = ("6.4.0-150600.23.73", "6.4.0-150600.23.78")
+RELEASES = [f"{build}-default" for build in _BUILDS]
+PREINSTALLED = "kernel-default"
+# What weak-modules2 does for each kernel with the same ABI.
+_LINK = f"""first=/usr/lib/modules/{RELEASES[0]}
+for kernel in /usr/lib/modules/*; do
+    rm -rf "$kernel/weak-updates"
+    [ "$kernel" = $first ] || cp -rs $first/updates "$kernel/weak-updates" || :
+    depmod "${{kernel##*/}}"
+done"""
 
 
 def system(news: News) -> list[Rpm]:
     """SUSE's modules trail NVIDIA's libraries."""
     return [
-        *nvidia.base("openSUSE-release", "15.6"),
-        nvidia.kernel_image(PREINSTALLED, f"{_BUILT_FOR}-1", KERNEL_RELEASE),
+        *nvidia.base("openSUSE-release", "15.6", news),
+        *map(_kernel, _BUILDS[: 1 + news.newer_kernel]),
         *(_module(version) for version in nvidia.driver_versions(news) if version < "590"),
     ]
 
@@ -26,18 +33,23 @@ def cuda(news: News) -> list[Rpm]:
     return [package for version in nvidia.driver_versions(news) for package in _userspace(version)]
 
 
+def _kernel(build: str) -> Rpm:
+    image = nvidia.kernel_image(PREINSTALLED, f"{build}.1", f"{build}-default", "mkconfig")
+    image.scripts["posttrans"] += f"\n{_LINK}"
+    return image
+
+
 def _module(version: str) -> Rpm:
-    directory = f"/usr/lib/modules/{KERNEL_RELEASE}/updates/nvidia-open-driver-G06-signed-cuda-{version}"
+    directory = f"/usr/lib/modules/{RELEASES[0]}/updates/nvidia-open-driver-G06-signed-cuda-{version}"
     return Rpm(
-        f"nvidia-open-driver-G06-signed-cuda-kmp-{_FLAVOUR}",
-        f"{version}_k{_BUILT_FOR}-150600.3.1",
+        "nvidia-open-driver-G06-signed-cuda-kmp-default",
+        f"{version}_k{_BUILDS[0].replace('-', '_')}-150600.3.1",
         requires=[PREINSTALLED, f"nvidia-common-G06 = {version}"],
         provides=["multiversion(kernel)", f"nvidia-open-driver-G06 = {version}"],
         files={
-            f"{directory}/{name}.ko": elf.nvidia_module(name, version, True, KERNEL_RELEASE)
-            for name in elf.NVIDIA_MODULES
+            f"{directory}/{name}.ko": elf.nvidia_module(name, version, True, RELEASES[0]) for name in elf.NVIDIA_MODULES
         },
-        scripts=dict.fromkeys(("post", "postun"), f"depmod {KERNEL_RELEASE}"),
+        scripts=dict.fromkeys(("post", "postun"), _LINK),
     )
 
 

@@ -1,9 +1,9 @@
 """Stand-ins for NVIDIA's packages that every RPM system has, with the names and relations of the real ones."""
 
+from .. import grub
 from ..apt import toolkit
-from ..apt.news import News
+from ..apt.news import ORDINARY, News
 from ..apt.package import programs
-from ..layout import KERNEL_RELEASE
 from ..sim import elf
 from ..trees import template
 from .package import Rpm
@@ -17,33 +17,32 @@ def driver_versions(news: News) -> list[str]:
     return sorted({*_VERSIONS, *map(news.driver_version, _VERSIONS)})
 
 
-def for_kernel(prefix: str, release: str = KERNEL_RELEASE) -> tuple[str, str]:
-    """A name and an edition that together read `prefix-release`. The host's release may be no valid edition."""
-    name, version, number = f"{prefix}-{release}".rsplit("-", 2)
-    return name, f"{version}-{number}"
-
-
-def kernel_image(name: str, edition: str, release: str) -> Rpm:
+def kernel_image(name: str, edition: str, release: str, menu: str) -> Rpm:
+    """`menu` is the command of the boot loader that lists it."""
     modules = f"/usr/lib/modules/{release}"
+    # DKMS's hook succeeds whatever happens.
+    build = f"[ ! -x /usr/sbin/dkms ] || dkms autoinstall -k {release} || :"
     return Rpm(
         name,
         edition,
-        requires=["dracut"],
+        requires=["dracut", "grub2-tools"],
         provides=["installonlypkg(kernel)", "multiversion(kernel)", "kernel-core"],
         files={
             f"/boot/vmlinuz-{release}": "",
             f"{modules}/kernel/nouveau.ko": elf.kernel_module("nouveau", release, ["license=GPL"]),
             **{f"{modules}/modules.{index}": "" for index in ("order", "builtin", "builtin.modinfo")},
         },
-        scripts={"posttrans": f"depmod {release}\ndracut --force --kver {release}"},
+        scripts={"posttrans": f"depmod {release}\n{build}\ndracut --force --kver {release}\n/usr/lib/lab/grub {menu}"},
     )
 
 
-def base(name: str, release: str) -> list[Rpm]:
+def base(name: str, release: str, news: News) -> list[Rpm]:
     """rpm knows nothing of the Debian root, so the release package stands for it."""
     return [
         Rpm(name, f"{release}-1", provides=["/bin/sh", "system-release", f"system-release(releasever) = {release}"]),
         Rpm("dracut", "057-1", requires=[name], files=programs("/usr/bin/dracut")),
+        Rpm("grub2-tools", "2.06-1", requires=[name], files=grub.files(as_debian=False)),
+        *(Rpm(each, news.ordinary_version) for each in ORDINARY),
     ]
 
 

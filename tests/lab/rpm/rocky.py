@@ -7,13 +7,15 @@ import yaml
 from .. import images
 from ..apt.news import News
 from ..apt.package import dkms_source, library, programs
-from ..layout import KERNEL_RELEASE, LIBRARY_DIRECTORY
+from ..layout import LIBRARY_DIRECTORY
 from ..trees import Link, template
 from . import nvidia
 from .package import Rpm
 
 PLUGIN = "usr/lib/python3/dist-packages/dnf-plugins/versionlock.py"
-PREINSTALLED = "-".join(nvidia.for_kernel("kernel-core"))
+_EDITIONS = ("5.14.0-611.5.1.el9_7", "5.14.0-611.9.1.el9_7")
+RELEASES = [f"{edition}.{platform.machine()}" for edition in _EDITIONS]
+PREINSTALLED = f"kernel-core-{_EDITIONS[0]}"
 _MODULES = {"open": "kmod-nvidia-open-dkms", "dkms": "kmod-nvidia-latest-dkms"}
 
 
@@ -24,8 +26,8 @@ def system(news: News) -> list[Rpm]:
         "/etc/dnf/plugins/versionlock.list": "",
     }
     return [
-        *nvidia.base("rocky-release", "9"),
-        *(package for release in news.kernels for package in _kernel(release, news)),
+        *nvidia.base("rocky-release", "9", news),
+        *(package for edition in _EDITIONS[: 1 + news.newer_kernel] for package in _kernel(edition, news)),
         Rpm("python3-dnf-plugin-versionlock", "4.3.0-1.el9", files=plugin),
         Rpm("epel-release", "9-1.el9", files={"/etc/yum.repos.d/epel.repo": template("packages/epel.repo")}),
     ]
@@ -58,20 +60,22 @@ def streams(packages: list[Rpm]) -> str:
     return yaml.safe_dump_all(documents, explicit_start=True, explicit_end=True)
 
 
-def _kernel(release: str, news: News) -> list[Rpm]:
-    image = nvidia.kernel_image(*nvidia.for_kernel("kernel-core", release), release)
-    if release == KERNEL_RELEASE and news.headers_withdrawn:
+def _kernel(edition: str, news: News) -> list[Rpm]:
+    release = f"{edition}.{platform.machine()}"
+    image = nvidia.kernel_image("kernel-core", edition, release, f"add-entry {release}")
+    if release == RELEASES[0] and news.headers_withdrawn:
         return [image]
     source = f"/usr/src/kernels/{release}"
     devel = Rpm(
-        *nvidia.for_kernel("kernel-devel", release),
+        "kernel-devel",
+        edition,
         provides=["installonlypkg(kernel)"],
         files={f"{source}/Makefile": "", f"/usr/lib/modules/{release}/build": Link(source)},
     )
     matched = Rpm(
-        *nvidia.for_kernel("kernel-devel-matched", release),
+        "kernel-devel-matched",
+        edition,
         requires=[f"{each.name} = {each.edition}" for each in (image, devel)],
-        provides=[f"kernel-devel-matched = {news.kernels[release]}"],
     )
     return [image, devel, matched]
 

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from . import gpu_health, kernel, mig, modprobe, views
+from . import gpu_health, kernel, mig, modprobe, release, views
 
 _MODULES_LOAD = ("/usr/lib/modules-load.d", "/run/modules-load.d", "/etc/modules-load.d")
 
@@ -46,7 +46,7 @@ def coldplug() -> int:
 
 def _load_nouveau_from_initramfs() -> None:
     """Load it under the configuration of the day that the initramfs was built."""
-    with tarfile.open(f"/boot/initrd.img-{os.uname().release}") as initrd:
+    with tarfile.open(f"/boot/initrd.img-{release.running()}") as initrd:
         settings = [file.read() for file in map(initrd.extractfile, initrd) if file]
     with tempfile.NamedTemporaryFile(dir="/run", suffix=".conf") as config:
         Path(config.name).write_bytes(b"\n".join(settings))

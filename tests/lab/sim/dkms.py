@@ -10,6 +10,7 @@ import sys
 from pathlib import Path
 
 from . import elf, signatures
+from .release import running
 
 TREE = Path("/var/lib/dkms")
 MODULES = Path("/lib/modules")
@@ -45,7 +46,7 @@ def main(arguments: list[str]) -> int:
     options = parser.parse_intermixed_args(arguments)
     name, __, version = (options.module or options.m).partition("/")
     version = version or options.v
-    release = options.kernelver or os.uname().release
+    release = options.kernelver or running()
     known = [each for each in _added() if name in ("", each.name) and version in ("", each.version)]
     if options.action == "status":
         for source in known:
@@ -91,7 +92,7 @@ class Source:
         if not (MODULES / release / "build").exists():
             return _fail(1, f"Your kernel headers for kernel {release} cannot be found at {MODULES}/{release}/build.")
         log = self.home / "build/make.log"
-        if output := _FAILED_BUILD if _FAULT.exists() else _compiler_failure(release):
+        if output := _FAILED_BUILD if _fails(self.name, release) else _compiler_failure(release):
             log.parent.mkdir(exist_ok=True)
             log.write_text(f"DKMS make.log for {self.name}/{self.version} for kernel {release}\n{output}")
             failure = f"Bad return status for module build on kernel: {release} ({_PROCESSOR})"
@@ -137,6 +138,11 @@ class Source:
         pairs = map(str.split, output.splitlines())
         place = "extra" if Path("/etc/redhat-release").exists() else "updates/dkms"
         return {built: MODULES / release / f"{place}/{installed}.ko.xz" for built, installed in pairs}
+
+
+def _fails(name: str, release: str) -> bool:
+    """The switch may name the one module and kernel that it is for."""
+    return _FAULT.exists() and set(_FAULT.read_text().split()) <= {name, release}
 
 
 def _compiler_failure(release: str) -> str:

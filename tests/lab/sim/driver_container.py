@@ -9,7 +9,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from . import elf, kernel, nv_fabricmanager, signals, views
+from . import elf, kernel, nv_fabricmanager, release, signals, views
 
 ROOT = Path("/run/nvidia/driver")
 _DIGEST = Path("/run/nvidia/nvidia-driver.state")
@@ -68,7 +68,7 @@ def _load(version: str, module_type: str) -> None:
         suits_open = all("open" in gpu["flavours"] for gpu in running.gpus)
         is_open = suits_open if module_type == "auto" else module_type == "open"
         for name in _MODULES:
-            Path(file.name).write_bytes(elf.nvidia_module(name, version, is_open, os.uname().release))
+            Path(file.name).write_bytes(elf.nvidia_module(name, version, is_open, release.running()))
             running.insert(file.name, [])
 
 

@@ -10,10 +10,11 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from . import signatures, views
+from . import release, signatures, views
 from .elf import OPEN_LICENSE
 
 MACHINE = Path("/var/lib/lab/machine.json")
+_REJECTS = Path("/var/lib/lab/faults/kernel-rejects-module")
 _STATE = views.KERNEL / "state.json"
 
 
@@ -44,8 +45,11 @@ class Kernel:
         name = module["name"]
         if name in self.modules:
             return
-        if module["vermagic"].split()[0] != os.uname().release:
+        # SUSE links a module into later kernels, whose symbols have the same checksums.
+        if module["vermagic"].split()[0] != release.running() and "/weak-updates/" not in path:
             raise KernelError("Exec format error")
+        if name == "nvidia" and _REJECTS.exists() and _REJECTS.read_text().strip() == release.running():
+            raise KernelError("Unknown symbol in module, or unknown parameter (see dmesg)")
         if name.startswith("nvidia") and not signatures.is_accepted(_content(path)):
             raise KernelError("Key was rejected by service")
         needed = self.modules.get(module["depends"].replace("-", "_"), {})

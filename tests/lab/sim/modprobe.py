@@ -6,7 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from . import kernel
+from . import kernel, release
 
 KMOD = "/usr/bin/kmod"
 UBUNTU_UDEV_RULES = Path("/usr/lib/udev/rules.d/71-nvidia.rules")
@@ -38,7 +38,7 @@ def main(arguments: list[str]) -> int:
     short = {f"--{name.rstrip('=')}": letter for name, letter in _LONG_OPTIONS.items()}
     options = {short.get(name, name): value for name, value in pairs}
     if not words or options.keys() & {"-c", "-D", "-n", "-R", "-V"}:
-        os.execv(KMOD, ["modprobe", "--dry-run", *arguments])
+        os.execv(KMOD, ["modprobe", "--dry-run", "-S", release.running(), *arguments])
     if os.geteuid() != 0:
         return _fail(f"modprobe: ERROR: could not insert '{words[0]}': Operation not permitted")
     if "-r" in options:
@@ -70,7 +70,13 @@ def lsmod(_arguments: list[str]) -> int:
 
 
 def _kmod(*arguments: str) -> subprocess.CompletedProcess[str]:
-    return subprocess.run(["modprobe", *arguments], executable=KMOD, stdout=subprocess.PIPE, text=True, check=False)
+    return subprocess.run(
+        ["modprobe", "-S", release.running(), *arguments],
+        executable=KMOD,
+        stdout=subprocess.PIPE,
+        text=True,
+        check=False,
+    )
 
 
 def _load(name: str, parameters: list[str], options: dict[str, str]) -> int:

@@ -27,3 +27,6 @@ NEIGHBOUR_AT_WORK = Code(
 )
 ROLLOUT_HALTED = Code("rollout_halted", "error", "A node failed; the message says how it is left, and what to run.")
 HOOK_UNFIT = Code("hook_unfit", "error", "A hook has a task that cannot run while nodes go at their own pace.")
+ROLLOUT_UNFINISHED = Code(
+    "rollout_unfinished", "warning", "Another playbook has not finished with the node, which is left to it."
+)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from tempfile import TemporaryDirectory
 
 from ..._common.codes import packages as codes
@@ -20,6 +21,7 @@ from .commit import add_sources, follow_driver
 from .preview import preview, simulate
 from .recovery import recover
 from .scratch import REFRESH_TIMEOUT, ScratchApt, complaints
+from .updates import simulate_update, tells_security
 
 _CONFIGURE = ("dpkg", "--force-confdef", "--force-confold", "--configure", "--pending")
 
@@ -34,7 +36,7 @@ class AptBackend(Backend):
                 scratch.prepare(**question.sources)
             if question.nvidia_version:
                 scratch.prefer_release(question.nvidia_version)
-            return preview(
+            answer = preview(
                 scratch,
                 question.transactions,
                 question.versions_of,
@@ -42,6 +44,9 @@ class AptBackend(Backend):
                 nvidia_only=question.nvidia_only,
                 security_only=question.security_only,
             )
+            tells = bool(question.updates) and question.security_only and tells_security(scratch)
+            updates = [simulate_update(scratch, kept, security_only=tells) for kept in question.updates]
+            return replace(answer, updates=updates, tells_security=tells)
 
     def availability(self, packages: Mapping[str, str], headers: str) -> Availability:
         host = self._host
@@ -86,6 +91,8 @@ class AptBackend(Backend):
             diffs = adopt(self._module, self._host, transaction.sources)
         if self._module.check_mode:
             return diffs
+        if transaction.is_update and self._was_killed:
+            run_when_unlocked(self._host, _CONFIGURE, HOUR, ENVIRONMENT)
         if transaction.finish:
             self._run(transaction, _CONFIGURE)
         if transaction.replaces:
@@ -93,7 +100,8 @@ class AptBackend(Backend):
         elif transaction.install:
             self._install(transaction, AptChange(self._host, transaction))
             # Also those that were there as dependencies, which an autoremove could otherwise take.
-            self._mark("manual", [request.partition("=")[0] for request in transaction.install])
+            named = [request.partition("=")[0] for request in transaction.install]
+            self._mark("manual", [] if transaction.is_update else named)
         if transaction.build:
             self._run(transaction, ["dkms", "autoinstall", "-k", transaction.build])
         self._mark("unhold", transaction.unhold)
@@ -104,9 +112,14 @@ class AptBackend(Backend):
     def recover(self, transaction: Transaction, fault: Finding, output: str = "") -> Finding:
         return recover(self._host, transaction.undo, fault.message, output)
 
+    @property
+    def _was_killed(self) -> bool:
+        """apt will then not start before dpkg has configured what it can."""
+        return bool(self._host.listdir("/var/lib/dpkg/updates"))
+
     def _replace(self, transaction: Transaction) -> None:
         change = AptChange(self._host, transaction)
-        if self._host.listdir("/var/lib/dpkg/updates"):  # dpkg was killed, and apt will not start before this.
+        if self._was_killed:
             run_when_unlocked(self._host, _CONFIGURE, HOUR, ENVIRONMENT)
         if change.requests:
             change.check()

@@ -46,12 +46,12 @@ def parse_simulation(completed: Completed) -> Simulation:
     return Simulation([Change(name, old or None, new or None) for name, old, new in lines])
 
 
-def simulate(scratch: ScratchApt, transaction: Sequence[str]) -> Simulation:
+def simulate(scratch: ScratchApt, transaction: Sequence[str], *more_options: str) -> Simulation:
     """A transaction is apt-get's verb followed by packages."""
     options = ("--simulate", "--allow-downgrades", "--no-install-recommends", "-o", "APT::Get::AutomaticRemove=false")
     # Without this, apt takes an unknown name that holds a dot for a regular expression.
     exact = ("-o", "APT::Cmd::Pattern-Only=true")
-    simulation = parse_simulation(scratch.apt("apt-get", *options, *exact, "--", *transaction))
+    simulation = parse_simulation(scratch.apt("apt-get", *options, *exact, *more_options, "--", *transaction))
     arriving = [f"{each.name}={each.new_version}" for each in simulation.changes if each.new_version]
     shown = scratch.apt("apt-cache", "show", *arriving).stdout if arriving else ""
     download, installed = (

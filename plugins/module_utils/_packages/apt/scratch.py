@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import shutil
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 from ..._common.codes import packages as codes
@@ -42,6 +44,8 @@ class ScratchApt:
         # What the node's real configuration would have to gain, by path.
         self.additions: dict[str, bytes] = {}
         self.refresh_complaints = ""
+        # dpkg's status by package, where it is pretended.
+        self._status: list[tuple[str, str]] = []
         # Where NVIDIA's driver repository is, if it was asked for.
         self.nvidia_location: str | None = None
         # apt downloads as user _apt, who must be able to get in.
@@ -73,14 +77,31 @@ class ScratchApt:
         return text.replace(f"{self._directory}/lists/", "/var/lib/apt/lists/")
 
     def pretend(self, absent: Collection[str], unheld: Collection[str]) -> None:
-        stanzas = (self._host.read("/var/lib/dpkg/status") or "").split("\n\n")
-        named = ((stanza.partition("\n")[0].removeprefix("Package: "), stanza) for stanza in stanzas)
-        kept = [
-            stanza.replace("\nStatus: hold ", "\nStatus: install ") if name in unheld else stanza
-            for name, stanza in named
+        self._status = [
+            (name, stanza.replace("\nStatus: hold ", "\nStatus: install ") if name in unheld else stanza)
+            for name, stanza in self._stanzas()
             if name not in absent
         ]
-        (self._directory / "status").write_text("\n\n".join(kept))
+        self._use_status(self._status)
+
+    @contextlib.contextmanager
+    def holding(self, patterns: Collection[str]) -> Iterator[None]:
+        def held(name: str, stanza: str) -> str:
+            is_kept = any(fnmatchcase(name, pattern) for pattern in patterns)
+            return stanza.replace("\nStatus: install ", "\nStatus: hold ") if is_kept else stanza
+
+        self._use_status([(name, held(name, stanza)) for name, stanza in self._stanzas()])
+        yield
+        self._use_status(self._stanzas())
+
+    def _stanzas(self) -> list[tuple[str, str]]:
+        stanzas = (self._host.read("/var/lib/dpkg/status") or "").split("\n\n")
+        return self._status or [(each.partition("\n")[0].removeprefix("Package: "), each) for each in stanzas]
+
+    def _use_status(self, stanzas: list[tuple[str, str]]) -> None:
+        (self._directory / "status").write_text("\n\n".join(stanza for __, stanza in stanzas))
+        # apt tells by size and whole seconds whether its cache is of this file.
+        (self._directory / "cache/pkgcache.bin").unlink(missing_ok=True)
         self._config.write_text(f'{self._config.read_text()}Dir::State::status "{self._directory}/status";\n')
 
     def prefer_release(self, version: str) -> None:

@@ -40,7 +40,10 @@ class RpmBackend(Backend):
             scratch.forget(question.without)
             if question.refresh:
                 scratch.prepare(question.sources)
-            return preview(scratch, question.transactions, question.versions_of, streams=question.streams)
+            answer = preview(scratch, question.transactions, question.versions_of, streams=question.streams)
+            tells = bool(question.updates) and question.security_only and scratch.tool.tells_security()
+            updates = [scratch.tool.simulate_update(kept, security_only=tells) for kept in question.updates]
+            return replace(answer, updates=updates, tells_security=tells)
 
     def availability(self, packages: Mapping[str, str], headers: str) -> Availability:
         name, __, version = split_request(headers)
@@ -141,6 +144,10 @@ class RpmBackend(Backend):
             yield
 
     def _install(self, transaction: Transaction) -> None:
+        if transaction.is_update:
+            self._packages.finish_killed(transaction.install)
+            self._packages.must(self._tool.carry_out("update", transaction.install))
+            return
         try:
             self._packages.must(self._tool.carry_out("install", transaction.install))
             if any("dkms" in name or is_headers_package(name) for name in transaction.install):

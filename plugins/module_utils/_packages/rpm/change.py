@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING
 
@@ -32,6 +33,14 @@ class Packages:
         if present := sorted({rpm.qualified_name for rpm in self.installed(names)}):
             with self.changed_files(self.lifted(present)):
                 self.must(self.tool.carry_out("remove", present))
+
+    def finish_killed(self, requests: Collection[str]) -> None:
+        """A transaction that was killed leaves both versions in rpm's database. The newer is then installed again."""
+        found = installed_rpms(self._host)
+        counts = Counter(rpm.qualified_name for rpm in found)
+        arrived = (rpm for rpm in found if f"{rpm.qualified_name}={rpm.version}" in requests)
+        if twins := [rpm.label for rpm in arrived if counts[rpm.qualified_name] > 1]:
+            self.must(self._host.run(["rpm", "--erase", "--justdb", "--nodeps", "--noscripts", *twins]))
 
     def reset_stream(self) -> None:
         if not any(is_driver_package(rpm.name) for rpm in installed_rpms(self._host)):

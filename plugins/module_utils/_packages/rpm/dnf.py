@@ -18,7 +18,12 @@ STREAM_FILE = f"/etc/dnf/modules.d/{MODULE}.module"
 _INSTALL = ("--best", "--setopt=strict=1", "--setopt=install_weak_deps=0", "install")
 # Kept files were checked when they were fetched, and the toolkit's have no signature of their own.
 _REPLACE = ("--allowerasing", "--setopt=localpkg_gpgcheck=0", *_INSTALL)
-_VERBS = {"install": _INSTALL, "replace": _REPLACE, "remove": ("--noautoremove", "remove")}
+_VERBS = {
+    "install": _INSTALL,
+    "update": ("--cacheonly", *_INSTALL),
+    "replace": _REPLACE,
+    "remove": ("--noautoremove", "remove"),
+}
 # A row breaks after a long name or version.
 _ROW = re.compile(r"(?m)^ (\S+)\s+(\w+)\s+(?:(\d+):)?(\S+-\S+)\s+\S+\s+[\d.]+ ?[kMG]?\s*$")
 _REPLACED = re.compile(r"(?m)^\s+replacing\s+(\S+)\.(\w+)\s+(?:(\d+):)?(\S+)")
@@ -58,11 +63,21 @@ class Dnf(Tool):
         return sorted(set(re.findall(rf"(?m)^{MODULE}\s+(\S+)", listed)))
 
     def simulate(self, verb: str, requests: Sequence[str]) -> Simulation:
-        answer = self._dnf("--assumeno", *_VERBS[verb], *map(spell, requests))
+        return self._simulated(*_VERBS[verb], *map(spell, requests))
+
+    def tells_security(self) -> bool:
+        return bool(self._dnf("--quiet", "updateinfo", "list", "--all", "--security").stdout.strip())
+
+    def simulate_update(self, kept: Sequence[str], *, security_only: bool) -> Simulation:
+        options = ["--nobest", "--setopt=install_weak_deps=0", *(f"--exclude={pattern}" for pattern in kept)]
+        return self._simulated(*options, *(["--security"] if security_only else []), "upgrade")
+
+    def _simulated(self, *arguments: str) -> Simulation:
+        answer = self._dnf("--assumeno", *arguments)
         if not answer.ok and "Operation aborted" not in answer.output:
             return Simulation([], self.complaints(answer), DNF)
         changes = parse_transaction(answer.stdout, installed_rpms(self._host, root=self._root))
-        unread = not changes and re.search(r"(?m)^\w+ +\d+ Package", answer.stdout)
+        unread = not changes and re.search(r"(?m)^(?!Skip)\w+ +\d+ Package", answer.stdout)
         return Simulation(changes, "dnf's table of changes cannot be read" if unread else "", DNF)
 
     def carry_out(self, verb: str, requests: Sequence[str]) -> Completed:
@@ -112,6 +127,8 @@ def parse_transaction(output: str, installed: Sequence[Rpm]) -> list[Change]:
     old = {rpm.qualified_name: rpm.version for rpm in installed}
     arriving, leaving = {}, {}
     for heading, rows in re.findall(r"(?m)^(\w[\w /]*):\n((?: .*\n)+)", output):
+        if heading.startswith("Skipping"):
+            continue
         listed = [Rpm(name, epoch, version, arch) for name, arch, epoch, version in _ROW.findall(rows)]
         replaced = [Rpm(name, epoch, version, arch) for name, arch, epoch, version in _REPLACED.findall(rows)]
         is_removal = heading.startswith("Removing")

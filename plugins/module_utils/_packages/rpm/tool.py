@@ -42,7 +42,15 @@ class Tool(ABC):
 
     @abstractmethod
     def simulate(self, verb: str, requests: Sequence[str]) -> Simulation:
-        """The verbs are install, remove, and replace: an install that may remove what is in its way."""
+        """The verbs are install, remove, replace (which may remove what is in its way) and update (from the cache)."""
+
+    @abstractmethod
+    def tells_security(self) -> bool:
+        """Whether any repository has advisories."""
+
+    @abstractmethod
+    def simulate_update(self, kept: Sequence[str], *, security_only: bool) -> Simulation:
+        """Of the whole system, less what needs a package that matches one of `kept`. Only for a scratch copy."""
 
     @abstractmethod
     def carry_out(self, verb: str, requests: Sequence[str]) -> Completed: ...

@@ -8,6 +8,7 @@ import re
 import tempfile
 import urllib.request
 from collections.abc import Collection, Sequence
+from pathlib import Path
 from xml.etree import ElementTree
 
 from ..._common.host import Completed
@@ -15,12 +16,14 @@ from ..._common.redact import redact
 from ..managers import ZYPPER
 from ..preview import Change, Simulation
 from .database import Rpm, installed_rpms, parse_rpms, split_request
+from .locks import ZypperLocks
 from .tool import HOUR, Tool
 
 _AUTOMATIC = "/var/lib/zypp/AutoInstalled"
 _INSTALL = ("install", "--no-recommends", "--oldpackage", "--auto-agree-with-licenses")
 _VERBS = {
     "install": (*_INSTALL, "--no-force-resolution"),
+    "update": (*_INSTALL, "--no-force-resolution"),
     # The toolkit's files have no signature of their own. Its repository's was checked when they were fetched.
     "replace": (*_INSTALL, "--force-resolution", "--allow-vendor-change", "--allow-unsigned-rpm"),
     "remove": ("remove", "--no-clean-deps"),
@@ -62,6 +65,23 @@ class Zypper(Tool):
 
     def simulate(self, verb: str, requests: Sequence[str]) -> Simulation:
         answer = self._zypper("--no-refresh", *_VERBS[verb], "--dry-run", "--", *self._spelled(requests))
+        return Simulation(parse_summary(answer), "", ZYPPER) if answer.ok else self._failure(answer)
+
+    def tells_security(self) -> bool:
+        listed = _document(self._zypper("--no-refresh", "list-patches", "--all", "--category=security"))
+        return next(listed.iter("update"), None) is not None
+
+    def simulate_update(self, kept: Sequence[str], *, security_only: bool) -> Simulation:
+        locks = Path(self._root + ZypperLocks.path)
+        before = locks.read_text() if locks.exists() else ""
+        locks.write_text(
+            before + "".join(f"\n\ntype: package\nmatch_type: glob\nsolvable_name: {each}\n" for each in kept)
+        )
+        # A patch that needs a locked package is skipped with these options.
+        command = ("patch", "--category=security", "--with-interactive", "--skip-not-applicable-patches")
+        options = ("--no-recommends", "--auto-agree-with-licenses", "--dry-run")
+        answer = self._zypper("--no-refresh", *(command if security_only else ["update"]), *options)
+        locks.write_text(before)
         return Simulation(parse_summary(answer), "", ZYPPER) if answer.ok else self._failure(answer)
 
     def carry_out(self, verb: str, requests: Sequence[str]) -> Completed:

@@ -112,12 +112,12 @@ def unfit(builder: PlanBuilder, flavour: str | None, branch: int | None) -> str 
 
 def kernel_metapackages(node: Node) -> list[str]:
     """The installed packages, such as linux-image-cloud-amd64, that bring newer kernels of the running flavour."""
-    flavour = _kernel_flavour(node.kernel.running)
+    flavour = kernel_flavour(node.kernel.running)
     return [
         package.name
         for package in node.installed
         if re.match("linux-image-[a-z]", package.name)
-        and any(_kernel_flavour(image.removeprefix("linux-image-")) == flavour for image in package.kernel_images)
+        and any(kernel_flavour(image.removeprefix("linux-image-")) == flavour for image in package.kernel_images)
     ]
 
 
@@ -135,6 +135,6 @@ def per_kernel(node: Node, prefix: str, *common: str, signed: bool = False) -> t
     return tuple(ModuleSource(*source, signed) for source in reversed(sources.items()))
 
 
-def _kernel_flavour(release: str) -> str:
+def kernel_flavour(release: str) -> str:
     """cloud-amd64 for 6.1.0-18-cloud-amd64 and for 6.12.57+deb13-cloud-amd64."""
     return re.sub(r"^[^-]*(-\d[^-]*)*-?", "", release)

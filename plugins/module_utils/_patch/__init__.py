@@ -1,0 +1,1 @@
+"""Update a node's system, and boot its new kernel on trial."""

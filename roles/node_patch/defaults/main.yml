@@ -1,0 +1,4 @@
+---
+node_patch_updates: all
+node_patch_exclude: []
+node_patch_runc: false
