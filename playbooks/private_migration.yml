@@ -31,6 +31,3 @@
 
 - name: Roll out
   ansible.builtin.import_playbook: private_rollout.yml
-
-- name: Report
-  ansible.builtin.import_playbook: private_report.yml

@@ -3,3 +3,8 @@
   ansible.builtin.import_playbook: private_migration.yml
   vars:
     __gpufleet_playbook: rollback
+
+- name: Report
+  ansible.builtin.import_playbook: private_report.yml
+  vars:
+    __gpufleet_playbook: rollback

@@ -51,6 +51,7 @@ from ..module_utils._driver.signing import examine_key
 from ..module_utils._packages.backends import backend_of
 from ..module_utils._patch import steps as patch
 from ..module_utils._patch.updaters import keep_updaters_off
+from ..module_utils._retire.ledger import noted
 from ..module_utils._swap.preflight import check_host
 from ..module_utils._swap.services import start_holders, stop_holders
 from ..module_utils._swap.settings import restore_runtime
@@ -75,8 +76,8 @@ def _restore_runtime(module: AnsibleModule, host: Host, runtime: dict[str, str] 
 OPERATIONS = {
     "signing_key": Operation(_signing_key, changes=False),
     "preflight": Operation(_preflight, changes=False),
-    "persistence": Operation(enable_daemon, checks=True),
-    "generate_cdi": Operation(_generate_cdi),
+    "persistence": Operation(noted(enable_daemon), checks=True),
+    "generate_cdi": Operation(noted(_generate_cdi)),
     "stop_holders": Operation(stop_holders),
     "start_holders": Operation(start_holders),
     "restore_runtime": Operation(_restore_runtime),

@@ -32,6 +32,11 @@ options:
       - update
       - update_driver
       - undo_patch
+      - begin_change
+      - end_change
+      - read_traces
+      - remove_packages
+      - remove_files
 extends_documentation_fragment:
   - gpufleet.nvidia._common
   - gpufleet.nvidia._common.private
@@ -42,6 +47,8 @@ EXAMPLES = r"""
 # Only the collection's roles call this module.
 """
 
+from functools import partial
+
 from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils._common.host import Host
@@ -49,25 +56,32 @@ from ..module_utils._common.operations import Operation, argument_spec, perform
 from ..module_utils._common.reporting import report
 from ..module_utils._packages import steps
 from ..module_utils._patch import steps as patch
+from ..module_utils._retire import removal
+from ..module_utils._retire.ledger import begin_change, end_change, noted
 from ..module_utils._swap import packages as swap
 
 OPERATIONS = {
     "preview": Operation(steps.preview, changes=False),
     "download": Operation(steps.download),
-    "install": Operation(steps.install, checks=True),
-    "purge": Operation(steps.purge, checks=True),
-    "save": Operation(swap.save),
+    "install": Operation(noted(steps.install), checks=True),
+    "purge": Operation(noted(steps.purge), checks=True),
+    "save": Operation(noted(swap.save)),
     "check_reinstall": Operation(swap.check_reinstall, changes=False),
-    "fetch": Operation(swap.fetch),
-    "remove_driver": Operation(swap.remove_driver),
-    "reinstall": Operation(swap.reinstall),
-    "upgrade": Operation(swap.upgrade),
-    "remove_toolkit": Operation(swap.remove_toolkit),
-    "settle": Operation(swap.settle),
-    "save_patch": Operation(patch.save_patch),
+    "fetch": Operation(noted(swap.fetch)),
+    "remove_driver": Operation(noted(swap.remove_driver)),
+    "reinstall": Operation(noted(swap.reinstall)),
+    "upgrade": Operation(noted(swap.upgrade)),
+    "remove_toolkit": Operation(noted(swap.remove_toolkit)),
+    "settle": Operation(noted(swap.settle)),
+    "save_patch": Operation(noted(patch.save_patch)),
     "update": Operation(patch.update),
-    "update_driver": Operation(patch.update_driver),
-    "undo_patch": Operation(patch.undo_patch),
+    "update_driver": Operation(noted(patch.update_driver)),
+    "undo_patch": Operation(noted(patch.undo_patch)),
+    "begin_change": Operation(partial(begin_change, of_runtime=True)),
+    "end_change": Operation(end_change),
+    "read_traces": Operation(removal.read_traces, changes=False),
+    "remove_packages": Operation(removal.remove_packages),
+    "remove_files": Operation(removal.remove_files),
 }
 
 

@@ -116,6 +116,10 @@ class Node:
         """Make this kernel panic, after which the machine boots again."""
         self._switch("kernel-panics", release is not None, release or "")
 
+    def break_driver_pod(self, version: str | None) -> None:
+        """Make the operator's pod of this driver fail to build its modules."""
+        self._switch("driver-pod-fails", version is not None, version or "")
+
     def kernel(self) -> str:
         return self.run("cat /proc/sys/kernel/osrelease").stdout.strip()
 

@@ -85,3 +85,9 @@ def _contains(live: Any, wanted: Any) -> bool:
     if isinstance(wanted, list):
         return isinstance(live, list) and len(live) == len(wanted) and all(map(_contains, live, wanted))
     return bool(live == wanted)
+
+
+def set_driver_version(kubectl: Kubectl, names: Sequence[str], version: str) -> None:
+    patch = json.dumps({"spec": {"version": version}})
+    for name in names:
+        kubectl.run("patch", "nvidiadrivers.nvidia.com", name, "--type=merge", f"--field-manager={FIELD_MANAGER}", "-p", patch)

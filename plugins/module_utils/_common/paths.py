@@ -18,12 +18,15 @@ OPTIONS_CHANGED = "/run/gpufleet/module-options-changed"
 MEMORY_CHANGED = "/run/gpufleet/gpu-memory-changed"
 DRIVER_PURGED = "/run/gpufleet/driver-purged"
 
+STATE = "/var/lib/gpufleet"
 IN_MAINTENANCE = "/var/lib/gpufleet/maintenance.json"
 KNOWN_GPUS = "/var/lib/gpufleet/gpus.json"
 KERNEL_HOLDS = "/var/lib/gpufleet/kernel-holds.json"
 UPGRADED = "/var/lib/gpufleet/upgrade.json"
 MIGRATION = "/var/lib/gpufleet/migration.json"
 ROLLBACK_DATA = "/var/lib/gpufleet/way-back"
+ORIGIN = "/var/lib/gpufleet/origin.json"
+SYSEXT_ORIGIN = "/var/lib/gpufleet/origin-extensions.json"
 PATCH = "/var/lib/gpufleet/patch.json"
 PATCH_DATA = "/var/lib/gpufleet/patch"
 SYSEXT_STORE = "/var/lib/gpufleet/sysext"
@@ -50,4 +53,5 @@ OBSERVED = (
     UPGRADED,
     MIGRATION,
     PATCH,
+    SYSEXT_ORIGIN,
 )

@@ -28,9 +28,22 @@ class Availability(NamedTuple):
     tool: str | None = None
 
 
+class Inventory(NamedTuple):
+    """Every package of the node, by name."""
+
+    installed: set[str]
+    held: set[str]
+    # Only apt tells without delay.
+    automatic: set[str]
+
+
 class Backend(ABC):
     def __init__(self, module: AnsibleModule, host: Host) -> None:
         self._module, self._host = module, host
+
+    @abstractmethod
+    def inventory(self) -> Inventory:
+        """On an RPM system, each key that rpm trusts is a package too."""
 
     @abstractmethod
     def preview(self, question: Question) -> Preview:

@@ -1,4 +1,4 @@
-"""The configuration that a purge takes along, kept byte for byte with owners, modes and SELinux contexts."""
+"""The configuration that a purge takes along."""
 
 from __future__ import annotations
 
@@ -17,6 +17,7 @@ from .._common import paths
 from .._common.files import write_file
 from .._common.host import Host
 from .._common.records import read_record
+from .._common.saved_files import put_files, read_files
 from .._containerd.dump import run_dump
 from .._containerd.tree import read_tree
 from .._node.toolkit import OPERATOR_DIRECTORY, RUNTIME_NAME, observe_toolkit
@@ -30,10 +31,7 @@ _FILE = f"{paths.ROLLBACK_DATA}/settings.json"
 _RUNTIME_DIGEST = f"{paths.ROLLBACK_DATA}/runtime-digest"
 _AFTER_UPGRADE = f"{paths.ROLLBACK_DATA}/settings-after-upgrade.json"
 _OPERATORS_DROP_IN = "/etc/containerd/conf.d/99-nvidia.toml"
-_CONTEXT = "security.selinux"
 _OURS = (paths.NOUVEAU_BLACKLIST, paths.KERNEL_HOLDS, *paths.OF_THE_DRIVER, *paths.OF_THE_TOOLKIT)
-# By path; None for a file that is not there.
-Files = dict[str, Any]
 
 
 def save_settings(
@@ -43,8 +41,8 @@ def save_settings(
     config = [host.realpath(file.path) for file in read_tree(host, runtime["path"])] if runtime else []
     record = {
         "version": FORMAT_VERSION,
-        "files": _read([*_OURS, *conffiles, *specs, *host.glob(f"{TOOLKIT_SETTINGS}/*.*")]),
-        "runtime": _read(config),
+        "files": read_files([*_OURS, *conffiles, *specs, *host.glob(f"{TOOLKIT_SETTINGS}/*.*")]),
+        "runtime": read_files(config),
         # The directory alone may hold nothing but our script for the CDI hook.
         "had_operator_toolkit": host.exists(f"{OPERATOR_DIRECTORY}/{RUNTIME_NAME}"),
     }
@@ -52,11 +50,11 @@ def save_settings(
 
 
 def restore_settings(module: AnsibleModule, host: Host) -> None:
-    _write(module, _stored(host)["files"])
+    put_files(module, _stored(host)["files"])
 
 
 def note_upgraded(module: AnsibleModule, host: Host) -> None:
-    record = {"version": FORMAT_VERSION, "files": _read(_stored(host)["files"])}
+    record = {"version": FORMAT_VERSION, "files": read_files(_stored(host)["files"])}
     write_file(module, _AFTER_UPGRADE, json.dumps(record).encode(), mode=0o600, backup=False)
 
 
@@ -64,7 +62,7 @@ def adopt_edits(module: AnsibleModule, host: Host) -> None:
     """Undoing an upgrade puts back what that changed, and not what was edited since."""
     stored = _stored(host)
     upgraded = read_record(host.read(_AFTER_UPGRADE) or "", FORMAT_VERSION, ("files",), _AFTER_UPGRADE)["files"]
-    stored["files"].update({name: file for name, file in _read(upgraded).items() if file != upgraded[name]})
+    stored["files"].update({name: file for name, file in read_files(upgraded).items() if file != upgraded[name]})
     write_file(module, _FILE, json.dumps({"version": FORMAT_VERSION, **stored}).encode(), mode=0o600, backup=False)
 
 
@@ -82,11 +80,11 @@ def restore_runtime(module: AnsibleModule, host: Host, runtime: Mapping[str, str
         shutil.rmtree(OPERATOR_DIRECTORY, ignore_errors=True)
     if re.search(f"{OPERATOR_DIRECTORY}|/toolkit/{RUNTIME_NAME}", host.read(_OPERATORS_DROP_IN) or ""):
         os.unlink(_OPERATORS_DROP_IN)
-    if runtime is None or _read(stored["runtime"]) == stored["runtime"]:
+    if runtime is None or read_files(stored["runtime"]) == stored["runtime"]:
         return True
     unedited = host.read(_RUNTIME_DIGEST) in (None, _digest(host, runtime))
     if unedited:
-        _write(module, stored["runtime"])
+        put_files(module, stored["runtime"])
     return unedited
 
 
@@ -100,34 +98,3 @@ def _digest(host: Host, runtime: Mapping[str, str]) -> str:
     return hashlib.sha256(re.sub(r"(?m)^imports = .*\n", "", dump).encode()).hexdigest()
 
 
-def _read(names: Iterable[str]) -> Files:
-    files: Files = {}
-    for name in names:
-        if os.path.islink(name):
-            files[name] = {"link": os.readlink(name)}
-        elif os.path.isfile(name):
-            status, content = os.stat(name), base64.b64encode(Path(name).read_bytes()).decode()
-            files[name] = {"content": content, "mode": status.st_mode & 0o7777, "owner": [status.st_uid, status.st_gid]}
-            with contextlib.suppress(OSError):
-                files[name]["context"] = os.getxattr(name, _CONTEXT).decode()
-        elif not os.path.exists(name):
-            files[name] = None
-    return files
-
-
-def _write(module: AnsibleModule, files: Files) -> None:
-    present = _read(files)
-    for name, file in files.items():
-        if present.get(name) == file:
-            continue
-        if file is None or "link" in file or os.path.islink(name):
-            Path(name).unlink(missing_ok=True)
-        if file and "link" in file:
-            os.makedirs(os.path.dirname(name), mode=0o755, exist_ok=True)
-            os.symlink(file["link"], name)
-        elif file:
-            write_file(module, name, base64.b64decode(file["content"]), mode=file["mode"], backup=False)
-            os.chown(name, *file["owner"])
-            os.chmod(name, file["mode"])
-            if "context" in file and module.selinux_enabled():
-                os.setxattr(name, _CONTEXT, file["context"].encode())

@@ -140,6 +140,11 @@ def _plan_taints(change: Change, node: KubeNode, taints: Sequence[Taint], record
     return sorted(text for text in wanted if text in recorded or text not in present)
 
 
+def our_labels(node: KubeNode) -> list[str]:
+    record = _record(node)
+    return [*record["labels"], *record["excluded"]]
+
+
 def our_taints(node: KubeNode) -> list[str]:
     return _record(node)["taints"]
 

@@ -106,11 +106,7 @@ def for_vms() -> Finding:
 def _refuse_losses(placed: Placed, candidate: Candidate, setup: DriverSetup, chart: Version) -> None:
     """What workloads rely on, and a test pod would not miss."""
     node, details = placed.node, placed.member.details
-    if setup.uncordons:
-        raise chart_codes.VALUES_CONFLICT.refusal(
-            "With driver.upgradePolicy.autoUpgrade off, the driver pod uncordons its node before it is proved.",
-            "Turn that on, or set ENABLE_GPU_POD_EVICTION to false in driver.manager.env.",
-        )
+    refuse_uncordoning_driver(setup)
     if lacking := [
         name for name, key in FEATURES.items() if name in candidate.extra_modules and key not in setup.features
     ]:
@@ -165,3 +161,11 @@ def live_driver(placed: Placed, cluster: Cluster, kernel: str, version: str | No
     tag = os_tag((system.os_id, system.os_version), numbers(next(iter(operator_versions(cluster)), "")))
     image = Image(placed.node.name, source.reference(tag, kernel), [], list(source.pull_secrets))
     return origin, image, pod.name.partition("/")[0]
+
+
+def refuse_uncordoning_driver(setup: DriverSetup) -> None:
+    if setup.uncordons:
+        raise chart_codes.VALUES_CONFLICT.refusal(
+            "With driver.upgradePolicy.autoUpgrade off, the driver pod uncordons its node before it is proved.",
+            "Turn that on, or set ENABLE_GPU_POD_EVICTION to false in driver.manager.env.",
+        )

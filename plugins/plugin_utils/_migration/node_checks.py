@@ -93,7 +93,8 @@ def _upgrades_under_way(cluster: Cluster) -> tuple[dict[str, str], str]:
 
 def _upgrade_state(node: KubeNode) -> str:
     state = node.labels.get(UPGRADE_STATE, "")
-    return state if state != driver_upgrade.DONE and node.labels.get(node_labels.DRIVER) == "true" else ""
+    is_at_rest = state == driver_upgrade.DONE or (state == driver_upgrade.REQUIRED and driver_upgrade.is_skipped(node))
+    return state if not is_at_rest and node.labels.get(node_labels.DRIVER) == "true" else ""
 
 
 def _driver_trouble(cluster: Cluster, node: KubeNode) -> str:

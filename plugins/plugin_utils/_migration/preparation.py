@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
-from ...module_utils._cluster.helm import ReleaseChange
+from ...module_utils._cluster.helm import Release, ReleaseChange
 from ...module_utils._cluster.relabel import NodePatch
 from ...module_utils._cluster.snapshot import Cluster
 from ...module_utils._common.codes import handoff as handoff_codes
@@ -16,8 +16,9 @@ from ...module_utils._common.findings import Finding
 from .._charts import gitops
 from .._charts.wanted import OPERATOR
 from .._clients.cluster import ClusterClient
+from .._handoff.installation import Installation
 from .._handoff.lookup import read_installation, read_release
-from .._handoff.member import Placed
+from .._handoff.member import Member, Placed
 from .._handoff.node_change import Change
 from .._handoff.objects import needed_rights
 from .._handoff.plan import refuse_stuck_release
@@ -62,6 +63,37 @@ class Preparation:
             access.deliver(self.enablement.objects, lambda: self.release(access))
 
 
+@dataclass(frozen=True)
+class ValuesOwner:
+    """Who applies the operator's values."""
+
+    source: ChartSource
+    found: Installation
+    release: Release | None
+    local_version: str | None
+    by_hand: bool
+    # Its owner's next upgrade, with values that lack ours, would delete every driver pod.
+    is_foreign: bool
+
+    @property
+    def name(self) -> str:
+        helm = f"the owner of Helm release {self.source.namespace}/{self.source.release}"
+        return helm if self.is_foreign else self.found.manager or "GitOps"
+
+    def running_version(self, desired: StackSettings) -> str:
+        return _running_version(desired, self.release.version if self.release else None, self.local_version, by_hand=False)
+
+
+def values_owner(members: Iterable[Member], cluster: Cluster, desired: StackSettings, access: ClusterClient) -> ValuesOwner:
+    source = chart_source(desired)
+    found = read_installation(access, cluster, members, OPERATOR, source)
+    by_hand = found.manager is not None or desired.delivery == "files"
+    release, local_version = (None, None) if by_hand else read_release(access, found, source)
+    refuse_stuck_release(release, source)
+    is_foreign = release is not None and not release.ours and not desired.adopt
+    return ValuesOwner(source, found, release, local_version, by_hand or is_foreign, is_foreign)
+
+
 def plan_preparation(
     moving: Sequence[Placed], seen: Sequence[Placed], cluster: Cluster, desired: StackSettings, access: ClusterClient
 ) -> Preparation:
@@ -71,14 +103,9 @@ def plan_preparation(
             f"operator_handoff_stack is {desired.stack}, and a migration ends with the operator.",
             "Set it to operator, and point any chart, version, release, namespace and values variables at that chart.",
         )
-    source = chart_source(desired)
-    found = read_installation(access, cluster, (placed.member for placed in seen), OPERATOR, source)
-    by_hand = found.manager is not None or desired.delivery == "files"
-    release, local_version = (None, None) if by_hand else read_release(access, found, source)
-    refuse_stuck_release(release, source)
-    # Its owner's next upgrade, with values that lack ours, would delete every driver pod.
-    is_foreign = release is not None and not release.ours and not desired.adopt
-    by_hand = by_hand or is_foreign
+    owner = values_owner((placed.member for placed in seen), cluster, desired, access)
+    source, found, release, by_hand = owner.source, owner.found, owner.release, owner.by_hand
+    local_version, is_foreign = owner.local_version, owner.is_foreign
     if found.main and cluster.policy:
         installed = release.version if release else found.main.labels.get("app.kubernetes.io/version")
         if open_operands(cluster, cluster.policy, by_hand=by_hand):
@@ -119,8 +146,7 @@ def plan_preparation(
             access.require_rights(found.missing_rights)
             plan.warnings.append(_diverged(source))
     elif enablement.values or enablement.objects:
-        owner = f"the owner of Helm release {source.namespace}/{source.release}"
-        _plan_files(plan, desired, owner if is_foreign else found.manager or "GitOps", can_adopt=is_foreign)
+        _plan_files(plan, desired, owner.name, can_adopt=is_foreign)
     if cluster.policy and (plan.delivers or plan.files):
         plan.lines += roll_lines(enablement, seen, cluster, cluster.policy)
     return plan
@@ -140,7 +166,7 @@ def _running_version(desired: StackSettings, installed: str | None, local: str |
     )
     if not by_hand and (asked := choose_version(desired, installed, local)) != version:
         raise node_codes.SETTING_INVALID.refusal(
-            f"The operator's chart is {version}, and {asked} is asked for. A migration changes no chart version.",
+            f"The operator's chart is {version}, and {asked} is asked for. This playbook changes no chart version.",
             "Run gpufleet.nvidia.handoff first.",
         )
     return version

@@ -27,9 +27,10 @@ def stored_record(node: Node) -> dict[str, Any] | None:
     if text is None:
         return None
     record = read_record(text, FORMAT_VERSION, ("boot_id", "gpus", "cut_off"), IN_MAINTENANCE)
-    # Release 1.0 did not note the node's health.
+    # Release 1.0 wrote none of these.
     later = json.loads(text)
-    return {**record, "was_healthy": later.get("was_healthy") is True, "operation": later.get("operation")}
+    record |= {"operation": later.get("operation"), "notes": later.get("notes") or {}}
+    return {**record, "was_healthy": later.get("was_healthy") is True}
 
 
 def left_to(node: Node, operation: str | None) -> str | None:

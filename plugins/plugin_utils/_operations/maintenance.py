@@ -73,7 +73,7 @@ class Maintenance:
     def __init__(self) -> None:
         self.on_node: Mapping[str, Step] = {
             "save": self.save,
-            "observe_again": self._observe_again,
+            "observe_again": self.observe_again,
             "settle": self.settle,
         }
         self.in_cluster: Mapping[str, Step] = {"verify": _wait_for_stack, "check": self.check}
@@ -156,9 +156,14 @@ class Maintenance:
             **planned_downtime(context).record,
             "was_healthy": context.files.read(Maintained, context.host).was_healthy,
             "operation": self.name if self.keeps_node else None,
+            "notes": self.notes(context),
         }
         perform(context.task.shell, [operation("write", IN_MAINTENANCE, json.dumps(record))])
         return {"changed": True}
+
+    def notes(self, context: Context) -> Result:
+        """What a later run must know of the node as it was."""
+        return {}
 
     def check(self, context: Context) -> Result:
         return _check_health(context)
@@ -170,7 +175,7 @@ class Maintenance:
             perform(context.task.shell, [operation("remove", IN_MAINTENANCE)])
         return {"changed": is_noted}
 
-    def _observe_again(self, context: Context) -> None:
+    def observe_again(self, context: Context) -> None:
         with context.files.update(Maintained, context.host) as state:
             state.member = _member(self.look(context)) if state.was_healthy else state.member
 

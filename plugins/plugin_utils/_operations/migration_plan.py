@@ -150,7 +150,7 @@ def prepare(context: Context) -> Result:
     if preparation.pending:
         written = update_files(str(stack.output_dir), preparation.files, check_mode=task.check_mode)
         task.warn(preparation.pending)
-        _call_off(context)
+        call_off(context)
         return {"changed": changed or bool(written), **({"diff": written} if task.diff else {})}
     nodes, earlier = [placed.node.name for placed in moving], [each.name for each in planner.cluster.operands]
     if faults := waiter.until_none(partial(unproven, preparation.opt_outs, nodes, earlier)):
@@ -163,7 +163,7 @@ def prepare(context: Context) -> Result:
     return {"changed": changed or bool(stalled)}
 
 
-def _call_off(context: Context) -> None:
+def call_off(context: Context) -> None:
     for host in context.files.read(Queue).pending:
         context.files.write(Outcome("waits for the values"), host)
     context.files.write(Queue())

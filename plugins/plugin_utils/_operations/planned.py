@@ -28,7 +28,8 @@ from .._rollout.hooks import check_hooks
 from .._rollout.lineup import check_downtimes, note_checked
 from .._rollout.preflight import queue_up, warn_of_forks
 from .._rollout.progress import Boots
-from .maintenance import BEFORE_THE_CHANGE, Maintenance
+from .._settings.handoff import NodeSettings, StackSettings
+from .maintenance import BEFORE_THE_CHANGE, Maintained, Maintenance
 from .members import look
 
 
@@ -56,6 +57,8 @@ class Planned(Maintenance):
     harmless_steps = (*BEFORE_THE_CHANGE, "change")
     # Whether the node's MIG instances must come back after a reboot.
     minds_partitions = True
+    # Where another operation has its playbook's name.
+    queue_name = ""
 
     def examine(self, context: Context, builder: PlanBuilder) -> HostWork | NoWork:
         """For the plan, and again when the node has its slot. May refuse."""
@@ -82,6 +85,10 @@ class Planned(Maintenance):
             raise _not_permitted(context, work)
         return work.downtime if isinstance(work, HostWork) else None
 
+    def observe_again(self, context: Context) -> None:
+        with context.files.update(Maintained, context.host) as state:
+            state.member = describe_member(self.look(context), StackSettings(), NodeSettings())
+
     def boot_id(self, context: Context) -> str:
         return context.files.read(Boots, context.host).boot_id
 
@@ -91,15 +98,15 @@ class Planned(Maintenance):
         return replace(wanted, old_boot_id=self.boot_id(context)) if step == "booted" else wanted
 
     def work(
-        self, context: Context, builder: PlanBuilder, lines: list[str], *, reboots: bool, drains: bool = True
+        self, context: Context, builder: PlanBuilder, lines: list[str], *, reboots: bool, drains: bool = True, stops_gpus: bool = False
     ) -> HostWork:
         """With the checks and the permissions that such an outage needs."""
         node, fleet = builder.node, builder.settings.gpufleet
         if reboots and node.system.boot_id == Host().value("/proc/sys/kernel/random/boot_id"):
             raise REBOOT_UNSAFE.refusal("ansible-playbook runs on this node.", "Run from another machine.")
-        if reboots and (users := outside_work.before_outage(builder)):
+        if (reboots or stops_gpus) and (users := outside_work.before_outage(builder)):
             raise Refusal(*users)
-        builder.mig_at_risk = unmanaged_partitions(builder) if reboots and self.minds_partitions else {}
+        builder.mig_at_risk = unmanaged_partitions(builder) if (reboots or stops_gpus) and self.minds_partitions else {}
         if builder.mig_at_risk and not node.kubelet.cluster_member:
             raise Refusal(mig_loss(builder.mig_at_risk))
         is_permitted = fleet.allow_reboot or (not reboots and (fleet.allow_restart or not drains))
@@ -108,7 +115,7 @@ class Planned(Maintenance):
         return HostWork(downtime, describe_member(builder, *context.handoff[:2]), permissions=needed)
 
     def steps(self) -> dict[str, Step]:
-        return {"observe": partial(_observe, self), "plan": partial(plan, self)}
+        return {"observe": partial(observe, self), "plan": partial(plan, self)}
 
 
 def placed_in(cluster: Cluster, fleet: Mapping[str, HostWork]) -> dict[str, Placed]:
@@ -132,7 +139,7 @@ def note_work(operation: Planned, context: Context, builder: PlanBuilder) -> Non
         _note(context, context.host, NoWork("not selected"))
 
 
-def _observe(operation: Planned, context: Context) -> Result:
+def observe(operation: Planned, context: Context) -> Result:
     """A host's refusal waits for the last play, so that it has its row in the table."""
     __ = context.settings, context.handoff, context.options.selection()
     operation.check_run(context)
@@ -184,7 +191,7 @@ def plan(operation: Planned, context: Context, *, goes_on: bool = False) -> Resu
         checked.refused |= {each.host: list(_not_permitted(context, fleet[each.host]).findings) for each in denied}
         checked.lineup.entries = [each for each in checked.lineup.entries if each not in denied]
     note_checked(context, checked)
-    warn_of_forks(context, queue_up(context, operation.name, checked.lineup, goes_on=goes_on))
+    warn_of_forks(context, queue_up(context, operation.queue_name or operation.name, checked.lineup, goes_on=goes_on))
     diffs = [{"prepared": f"{host}:\n{work.diff}"} for host, work in fleet.items() if work.diff and task.diff]
     return {"changed": task.check_mode and bool(checked.lineup.entries), **({"diff": diffs} if diffs else {})}
 

@@ -22,6 +22,7 @@ from .._node_plan.gate import Stage
 from .._node_plan.node import MAINTENANCE, ROLES, Plan, Progress, Run, is_request, plan_node
 from .._reports.outcome import Outcome
 from .._reports.tables import describe_node
+from .._retire.extensions import first_record
 from .._settings.migration import ALL_VARIABLES, OWN_VARIABLES, read_migration_settings
 from .._settings.node import VARIABLES, read_settings
 
@@ -118,6 +119,7 @@ def _act_on(task: Task, files: RunFiles, builder: PlanBuilder, operation: str, p
     gpus = None if progress.roles == [MAINTENANCE] else gpu_count.next_record(builder)
     recording = [f"Record that the node has {len(gpus['gpus'])} GPUs"] if gpus else []
     files.write(replace(summary, lines=recording + summary.lines), host)
+    noting = {"words": ["write", paths.KNOWN_GPUS, json.dumps(gpus)]}
     return {
         "changed": False,
         "has_work": bool(plan.now or summary.downtime or gpus),
@@ -125,7 +127,7 @@ def _act_on(task: Task, files: RunFiles, builder: PlanBuilder, operation: str, p
         # Unlike ansible_check_mode, this follows a play's or a block's keyword.
         "check_mode": task.check_mode,
         "steps": {role: {step.name: step.details for step in plan.now if step.role == role} for role in ROLES},
-        "gpu_record": [{"operations": [{"words": ["write", paths.KNOWN_GPUS, json.dumps(gpus)]}]}] if gpus else [],
+        "gpu_record": [{"operations": [*first_record(builder.node), noting]}] if gpus else [],
     }
 
 

@@ -10,6 +10,8 @@ from .._rollout.context import Step
 from .._rollout.operation import Operation
 from . import audit, handoff, migration_plan, render, site, verify
 from .migration import Migration
+from .operator_upgrade import OperatorUpgrade
+from .retire import Retire
 from .patch import PatchOperation
 
 # By the name under which their nodes are queued.
@@ -18,6 +20,8 @@ OPERATIONS: Mapping[str, Callable[[], Operation]] = {
     "reboot": partial(site.Site, "reboot"),
     "handoff": handoff.Handoff,
     "patch": PatchOperation,
+    "retire": Retire,
+    "driver_upgrade": OperatorUpgrade,
     **{direction: partial(Migration, direction) for direction in DIRECTIONS},
 }
 # The steps outside the rollout.
@@ -29,4 +33,6 @@ STEPS: Mapping[str, Mapping[str, Step]] = {
     "migration": migration_plan.STEPS,
     "audit": audit.STEPS,
     "patch": PatchOperation().steps(),
+    "retire": Retire().steps(),
+    "driver_upgrade": OperatorUpgrade().steps(),
 }

@@ -55,6 +55,13 @@
     arguments: "{{ __container_toolkit_steps.snapshot }}"
   when: "'snapshot' in __container_toolkit_steps"
 
+- name: Note the runtime's files as they are, so that retire can put them back
+  gpufleet.nvidia.private_packages:
+    operation: begin_change
+    arguments:
+      paths: "{{ [__container_toolkit_steps.handler.path] if 'handler' in __container_toolkit_steps else [] }}"
+  when: __container_toolkit_steps | intersect(['handler', 'low_level_runtime', 'rke2_path']) | length > 0
+
 - name: Add the handler to containerd's config
   gpufleet.nvidia.containerd_runtime_config:
     path: "{{ __container_toolkit_steps.handler.path }}"
@@ -79,6 +86,11 @@
   gpufleet.nvidia.rke2_env_path:
     service: "{{ item }}"
   loop: "{{ __container_toolkit_steps.rke2_path | default([]) }}"
+
+- name: Note what has changed in them
+  gpufleet.nvidia.private_packages:
+    operation: end_change
+  when: __container_toolkit_steps | intersect(['handler', 'low_level_runtime', 'rke2_path']) | length > 0
 
 - name: Restart the runtime, and go back to the old files if its CRI stays down
   gpufleet.nvidia.private_runtime:

@@ -46,3 +46,18 @@
   delegate_to: "{{ __node_migration_kubectl_host }}"
   become: false
   when: "'relabel' in __node_rollout_route.steps"
+
+# For nodes with the operator's driver, an upgrade has only one of these two.
+- name: Replace the driver pod
+  gpufleet.nvidia.private_step:
+    cluster: replace_pod
+  delegate_to: "{{ __node_migration_kubectl_host }}"
+  become: false
+  when: "'replace_pod' in __node_rollout_route.steps"
+
+- name: Put the old version back in the values and on the node
+  gpufleet.nvidia.private_step:
+    cluster: go_back
+  delegate_to: "{{ __node_migration_kubectl_host }}"
+  become: false
+  when: "'go_back' in __node_rollout_route.steps"

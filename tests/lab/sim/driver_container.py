@@ -12,6 +12,7 @@ from pathlib import Path
 from . import elf, kernel, nv_fabricmanager, release, signals, views
 
 ROOT = Path("/run/nvidia/driver")
+_FAILS = Path("/var/lib/lab/faults/driver-pod-fails")
 _DIGEST = Path("/run/nvidia/nvidia-driver.state")
 _FABRIC_MANAGER = "/run/lab/nv-fabricmanager"
 _MODULES = ("nvidia", "nvidia-uvm", "nvidia-modeset")
@@ -42,6 +43,8 @@ def install() -> None:
         unmount()
     else:
         unload()
+        if _FAILS.exists() and _FAILS.read_text() == version:
+            sys.exit("make: *** [Makefile:89: modules] Error 2")
         _load(version, os.environ.get("KERNEL_MODULE_TYPE", "auto"))
     _start_fabric_manager(version)
     _publish(version, sys.stdin.read())

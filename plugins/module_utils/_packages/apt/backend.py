@@ -11,7 +11,7 @@ from ..._common.codes import packages as codes
 from ..._common.commands import failure, run_when_unlocked
 from ..._common.findings import Finding, Refusal
 from ..._common.host import Completed
-from ..backend import Availability, Backend, Diffs
+from ..backend import Availability, Backend, Diffs, Inventory
 from ..preview import Preview, Question, Simulation
 from ..transaction import Transaction
 from . import debs
@@ -27,6 +27,13 @@ _CONFIGURE = ("dpkg", "--force-confdef", "--force-confold", "--configure", "--pe
 
 
 class AptBackend(Backend):
+    def inventory(self) -> Inventory:
+        listing = self._host.run(["dpkg-query", "--show", r"--showformat=${db:Status-Abbrev}\t${binary:Package}\n"])
+        native, rows = native_suffix(self._host), [line.split("\t") for line in listing.stdout.splitlines()]
+        states = {name.removesuffix(native): status for status, name in rows if status[1] not in "nc"}
+        automatic = set(self._host.run(["apt-mark", "showauto"]).stdout.split())
+        return Inventory(set(states), {name for name, status in states.items() if status[0] == "h"}, automatic)
+
     def preview(self, question: Question) -> Preview:
         with TemporaryDirectory(prefix="gpufleet-apt-") as directory:
             scratch = ScratchApt(self._host, directory)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
@@ -11,15 +12,16 @@ from ..._common.findings import Finding, Refusal
 from ..._common.host import Host
 from ..._common.redact import redact
 from ..._node.kernel import observe_kernel
-from ..backend import Availability, Backend, Diffs
+from ..backend import Availability, Backend, Diffs, Inventory
 from ..installed import is_headers_package
 from ..preview import Preview, Question
 from ..transaction import Transaction
 from . import saved
 from .building import build_modules
 from .change import Packages
-from .database import split_request
+from .database import KEY, installed_rpms, split_request
 from .dnf import STREAM_FILE, stream_file
+from .locks import locks_of
 from .preview import preview
 from .replacement import Replacement
 from .repositories import OURS, file_of
@@ -34,6 +36,12 @@ class RpmBackend(Backend):
         super().__init__(module, host)
         self._packages = Packages(module, host)
         self._tool = self._packages.tool
+
+    def inventory(self) -> Inventory:
+        rpms, locks = installed_rpms(self._host), locks_of(self._host)
+        keys = re.findall(rf"(?m)^{KEY}\S+$", self._host.run(["rpm", "--query", KEY.rstrip("-")]).stdout)
+        held = {rpm.qualified_name for rpm in rpms if locks.text and locks.holds(rpm)}
+        return Inventory({*(rpm.qualified_name for rpm in rpms), *keys}, held, set())
 
     def preview(self, question: Question) -> Preview:
         with scratch_copy(self._host) as scratch:

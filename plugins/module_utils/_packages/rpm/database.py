@@ -15,6 +15,8 @@ QUERY = ("--query", "--nodigest", "--nosignature", f"--queryformat={FORMAT}")
 # Amazon Linux puts the series in the name, as in kernel6.12.
 KERNEL = r"kernel(\d+\.\d+)?(-(64k|rt|debug))*"
 _PER_KERNEL = re.compile(rf"{KERNEL}(-core|-devel|-devel-matched|-modules[a-z-]*)?-\d+\..*")
+# How the name of a key that rpm trusts begins.
+KEY = "gpg-pubkey-"
 _MULTILIB = "i686"
 
 

@@ -1,0 +1,1 @@
+"""Note what the collection puts on a node, and take it off again."""

@@ -1,0 +1,1 @@
+"""`retire`: what is ours on a host and on its Node."""
