@@ -90,4 +90,6 @@ def _contains(live: Any, wanted: Any) -> bool:
 def set_driver_version(kubectl: Kubectl, names: Sequence[str], version: str) -> None:
     patch = json.dumps({"spec": {"version": version}})
     for name in names:
-        kubectl.run("patch", "nvidiadrivers.nvidia.com", name, "--type=merge", f"--field-manager={FIELD_MANAGER}", "-p", patch)
+        kubectl.run(
+            "patch", "nvidiadrivers.nvidia.com", name, "--type=merge", f"--field-manager={FIELD_MANAGER}", "-p", patch
+        )

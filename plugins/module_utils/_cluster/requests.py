@@ -105,6 +105,11 @@ def ensure_objects(session: Session, wanted: list[Object], unwanted: list[Object
     return objects.ensure_objects(session.kubectl, wanted, unwanted, check_mode=session.check_mode)
 
 
+def set_driver_version(session: Session, names: list[str], version: str) -> None:
+    if not session.check_mode:
+        objects.set_driver_version(session.kubectl, names, version)
+
+
 def patch_nodes(session: Session, patches: dict[str, relabel.NodePatch], confine: list[str]) -> None:
     if not session.check_mode:
         relabel.patch_nodes(session.kubectl, patches)
@@ -155,7 +160,7 @@ _CHECKING = (
     probe_packages,
 )
 _HELM = (read_release, read_chart_version, read_chart_defaults, ensure_release)
-_CHANGING = (ensure_objects, patch_nodes, take_slots, free_slots, pass_checkpoint, leave_node)
+_CHANGING = (ensure_objects, set_driver_version, patch_nodes, take_slots, free_slots, pass_checkpoint, leave_node)
 _ALL: tuple[Callable[..., object], ...] = (*_READING, *_CHECKING, *_HELM, *_CHANGING)
 _REQUESTS = {request.__name__: request for request in _ALL}
 # Python 3.9 cannot evaluate these classes' annotations, so each argument says what it is.

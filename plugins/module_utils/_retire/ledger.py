@@ -29,14 +29,25 @@ if TYPE_CHECKING:
 
 FORMAT_VERSION = 1
 CDI_SPECS = "/etc/cdi/"
-_OF_PACKAGES = (f"{CDI_SPECS}nvidia*", PERSISTENCE_LINK, STREAM_FILE, ZypperLocks.path, "/etc/dnf/plugins/versionlock.list")
+_OF_PACKAGES = (
+    f"{CDI_SPECS}nvidia*",
+    PERSISTENCE_LINK,
+    STREAM_FILE,
+    ZypperLocks.path,
+    "/etc/dnf/plugins/versionlock.list",
+)
 _OF_RKE2 = (
     *(f"/etc/{directory}/rke2-*" for directory in ("default", "sysconfig", "systemd/system", "systemd/system/*.d")),
     "/etc/systemd/system/rke2-*.d/*",
     *(f"{top}/lib/systemd/system/rke2-*.env*" for top in ("/usr/local", "/usr", "/opt/rke2")),
 )
 # A source of ours is written only in order to install from it.
-_PROOF_OF_DRIVER = (additions.NON_FREE_FILE, additions.NVIDIA_FILE, f"/etc/*/{DRIVER}.repo", f"/etc/zypp/*/{DRIVER}.repo")
+_PROOF_OF_DRIVER = (
+    additions.NON_FREE_FILE,
+    additions.NVIDIA_FILE,
+    f"/etc/*/{DRIVER}.repo",
+    f"/etc/zypp/*/{DRIVER}.repo",
+)
 _PROOF_OF_TOOLKIT = (additions.TOOLKIT_FILE, f"/etc/*/{TOOLKIT}.repo", f"/etc/zypp/*/{TOOLKIT}.repo")
 
 
@@ -116,7 +127,9 @@ def _note_changes(host: Host, ledger: Ledger, now: Inventory, *, is_late: bool) 
     added = {name for name in now.installed - set(before["installed"]) if not is_any_kernel(name)}
     held = now.held - set(before["held"])
     if is_late:
-        added, held = ({name for name in names if is_driver_package(name) or is_toolkit_package(name)} for names in (added, held))
+        added, held = (
+            {name for name in names if is_driver_package(name) or is_toolkit_package(name)} for names in (added, held)
+        )
     ledger.packages = sorted({*ledger.packages, *added} & now.installed)
     ledger.holds = sorted({*ledger.holds, *held})
     ledger.automatic = sorted({*ledger.automatic, *(() if is_late else set(before["automatic"]) - now.automatic)})
@@ -125,7 +138,10 @@ def _note_changes(host: Host, ledger: Ledger, now: Inventory, *, is_late: bool) 
         old, new, known = before["files"].get(path), present.get(path), ledger.files.get(path)
         if old != new:
             is_ours = not is_late and (known is None or known["ours"] == digest_of(old))
-            ledger.files[path] = {"original": known["original"] if known else old, "ours": digest_of(new) if is_ours else None}
+            ledger.files[path] = {
+                "original": known["original"] if known else old,
+                "ours": digest_of(new) if is_ours else None,
+            }
     ledger.pending = None
 
 
@@ -139,7 +155,11 @@ def _inventory(module: AnsibleModule, host: Host) -> Inventory:
 
 def _stored(host: Host) -> Ledger | None:
     text = host.read(ORIGIN)
-    return None if text is None else Ledger(**read_record(text, FORMAT_VERSION, [each.name for each in fields(Ledger)], ORIGIN))
+    return (
+        None
+        if text is None
+        else Ledger(**read_record(text, FORMAT_VERSION, [each.name for each in fields(Ledger)], ORIGIN))
+    )
 
 
 def _store(module: AnsibleModule, host: Host, ledger: Ledger) -> None:

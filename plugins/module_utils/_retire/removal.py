@@ -59,7 +59,9 @@ def read_traces(module: AnsibleModule, host: Host) -> Reply:
     present = read_files(ledger.files)
     changed = {path: each for path, each in ledger.files.items() if present.get(path) != each["original"]}
     restorable = [path for path, each in changed.items() if _is_ours(path, each, present.get(path))]
-    own = [file for place in _PLACES for file in host.glob(f"/etc/{place}/*gpufleet*")] + host.glob("/var/log/gpufleet-*")
+    own = [file for place in _PLACES for file in host.glob(f"/etc/{place}/*gpufleet*")] + host.glob(
+        "/var/log/gpufleet-*"
+    )
     traces = Traces(
         has_state=host.exists(paths.STATE),
         driver_before=ledger.driver_before,
@@ -81,10 +83,14 @@ def restore_files(module: AnsibleModule, host: Host) -> None:
     """Also one that differs from its original only in blank space, as a list of locks does once ours are gone."""
     known = read_ledger(module, host).files
     present = read_files(known)
-    put_files(module, {path: each["original"] for path, each in known.items() if _is_ours(path, each, present.get(path))})
+    put_files(
+        module, {path: each["original"] for path, each in known.items() if _is_ours(path, each, present.get(path))}
+    )
 
 
-def remove_packages(module: AnsibleModule, host: Host, remove: list[str], unhold: list[str], automatic: list[str]) -> None:
+def remove_packages(
+    module: AnsibleModule, host: Host, remove: list[str], unhold: list[str], automatic: list[str]
+) -> None:
     backend, keys = backend_of(module, host), [name for name in remove if name.startswith(KEY)]
     begin_change(module, host)
     backend.apply(Transaction(unhold=unhold, automatic=automatic))

@@ -2,15 +2,12 @@
 
 from __future__ import annotations
 
-import base64
-import contextlib
 import hashlib
 import json
 import os
 import re
 import shutil
 from collections.abc import Iterable, Mapping
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from .._common import paths
@@ -96,5 +93,3 @@ def _digest(host: Host, runtime: Mapping[str, str]) -> str:
     """The operator's toolkit rewrites the file in its own style, and leaves its import behind."""
     dump = run_dump(host, runtime["containerd"], runtime["path"] if host.exists(runtime["path"]) else None).stdout
     return hashlib.sha256(re.sub(r"(?m)^imports = .*\n", "", dump).encode()).hexdigest()
-
-

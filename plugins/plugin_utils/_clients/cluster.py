@@ -123,6 +123,10 @@ class ClusterClient:
     def ensure_objects(self, wanted: Sequence[Object], unwanted: Sequence[Object] = ()) -> list[str]:
         return self._call(requests.ensure_objects, plain(wanted), plain(unwanted)) if wanted or unwanted else []
 
+    def set_driver_version(self, objects: list[str], version: str) -> None:
+        """In these NVIDIADriver objects."""
+        self._call(requests.set_driver_version, objects, version)
+
     def patch_nodes(self, patches: Mapping[str, NodePatch], confine: Sequence[str] = ()) -> bool:
         if patches or confine:
             self._call(requests.patch_nodes, dict(patches), list(confine))

@@ -38,7 +38,11 @@ def refuse_unfit_cluster(cluster: Cluster, fleet: Sequence[Placed], desired: Sta
             "The operator's driver is named by its digest.", "Change that digest with gpufleet.nvidia.handoff."
         )
     at_rest = ("", driver_upgrade.DONE)
-    busy = [each.name for each in cluster.nodes if driver_upgrade.state_of(each) not in at_rest and not driver_upgrade.is_skipped(each)]
+    busy = [
+        each.name
+        for each in cluster.nodes
+        if driver_upgrade.state_of(each) not in at_rest and not driver_upgrade.is_skipped(each)
+    ]
     if busy:
         raise codes.OPERATOR_UPGRADING.refusal(
             f"The operator's own upgrade has not ended on Node {abridge(busy)}.",

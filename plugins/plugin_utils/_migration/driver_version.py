@@ -28,7 +28,9 @@ class VersionChange:
     desired: StackSettings
 
     @classmethod
-    def of(cls, members: Iterable[Member], cluster: Cluster, desired: StackSettings, access: ClusterClient) -> VersionChange:
+    def of(
+        cls, members: Iterable[Member], cluster: Cluster, desired: StackSettings, access: ClusterClient
+    ) -> VersionChange:
         return cls(cluster, values_owner(members, cluster, desired, access), desired)
 
     @property
@@ -46,7 +48,10 @@ class VersionChange:
             )
         if not self.by_hand:
             self._release(access, version)
-            objects = [{"kind": "NVIDIADriver", "apiVersion": "nvidia.com/v1alpha1", "metadata": {"name": name}} for name in self._ours]
+            objects = [
+                {"kind": "NVIDIADriver", "apiVersion": "nvidia.com/v1alpha1", "metadata": {"name": name}}
+                for name in self._ours
+            ]
             namespace = self.owner.source.namespace
             access.require_rights(needed_rights(namespace, release=True, objects=objects, nodes=True, drains=True))
 
@@ -74,4 +79,6 @@ class VersionChange:
     def _release(self, access: ClusterClient, version: str) -> ReleaseChange:
         owner, known = self.owner, capabilities(self.cluster.version, self.cluster.api_versions)
         values = {"driver": {"version": version}}
-        return access.ensure_release(owner.source, owner.running_version(self.desired), values, self.desired.timeout, known, add=True)
+        return access.ensure_release(
+            owner.source, owner.running_version(self.desired), values, self.desired.timeout, known, add=True
+        )

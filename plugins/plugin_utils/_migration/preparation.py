@@ -81,10 +81,14 @@ class ValuesOwner:
         return helm if self.is_foreign else self.found.manager or "GitOps"
 
     def running_version(self, desired: StackSettings) -> str:
-        return _running_version(desired, self.release.version if self.release else None, self.local_version, by_hand=False)
+        return _running_version(
+            desired, self.release.version if self.release else None, self.local_version, by_hand=False
+        )
 
 
-def values_owner(members: Iterable[Member], cluster: Cluster, desired: StackSettings, access: ClusterClient) -> ValuesOwner:
+def values_owner(
+    members: Iterable[Member], cluster: Cluster, desired: StackSettings, access: ClusterClient
+) -> ValuesOwner:
     source = chart_source(desired)
     found = read_installation(access, cluster, members, OPERATOR, source)
     by_hand = found.manager is not None or desired.delivery == "files"

@@ -128,13 +128,20 @@ class OperatorUpgrade(Planned):
         wanted = before.version if files.read(NodeProgress, context.host).failures else _wanted(context)
         result, loaded = super().check(context), member.driver_version if member else None
         if not _is_version(loaded or "", wanted):
-            raise OLD_DRIVER_REMAINS.refusal(f"The host runs driver {loaded}, and not {wanted}.", "Read its driver pod's log.")
+            raise OLD_DRIVER_REMAINS.refusal(
+                f"The host runs driver {loaded}, and not {wanted}.", "Read its driver pod's log."
+            )
         if before.resources:
             run_final_test(context, node, before.resources, loaded)
         return result
 
     def steps(self) -> dict[str, Step]:
-        return {"observe": self._observe, "plan": partial(plan, self, goes_on=True), "prepare": _prepare, "finish": _finish}
+        return {
+            "observe": self._observe,
+            "plan": partial(plan, self, goes_on=True),
+            "prepare": _prepare,
+            "finish": _finish,
+        }
 
     def _observe(self, context: Context) -> Result:
         """After the rollout of the hosts' own drivers, which has read every host."""
@@ -220,7 +227,11 @@ def _finish(context: Context) -> Result:
         waiter.until_none(lambda seen: list(filter(None, [_still_held(seen)])))
         cluster = waiter.last_seen or cluster
     # A node that we have left cordoned is for a later run.
-    free = [node.name for node in driver_hold.held_nodes(cluster) if driver_hold.is_in_step(cluster, node) and cordon.ANNOTATION not in node.annotations]
+    free = [
+        node.name
+        for node in driver_hold.held_nodes(cluster)
+        if driver_hold.is_in_step(cluster, node) and cordon.ANNOTATION not in node.annotations
+    ]
     for name in free:
         context.acting.pass_checkpoint(Checkpoint(name, operators_upgrade="forget"))
     context.acting.patch_nodes(dict.fromkeys(free, driver_hold.RELEASE))

@@ -98,7 +98,14 @@ class Planned(Maintenance):
         return replace(wanted, old_boot_id=self.boot_id(context)) if step == "booted" else wanted
 
     def work(
-        self, context: Context, builder: PlanBuilder, lines: list[str], *, reboots: bool, drains: bool = True, stops_gpus: bool = False
+        self,
+        context: Context,
+        builder: PlanBuilder,
+        lines: list[str],
+        *,
+        reboots: bool,
+        drains: bool = True,
+        stops_gpus: bool = False,
     ) -> HostWork:
         """With the checks and the permissions that such an outage needs."""
         node, fleet = builder.node, builder.settings.gpufleet

@@ -89,12 +89,16 @@ class Retire(Planned):
             )
             is_taken = cluster.policy is not None and cluster.policy.driver and placed.member.driver != OPERATOR
             downtime = replace(work.downtime, lines=[*lines, "Leave it cordoned"])
-            changes[host] = replace(work, downtime=downtime, warnings=work.warnings + [takeover] * is_taken) if lines else _NOTHING
+            changes[host] = (
+                replace(work, downtime=downtime, warnings=work.warnings + [takeover] * is_taken) if lines else _NOTHING
+            )
         return changes
 
     def route(self, context: Context, entry: Entry) -> Route:
         route = super().route(context, entry)
-        return replace(route, steps=[step for step in route.steps if step not in ("verify", "before_uncordon", "uncordon")])
+        return replace(
+            route, steps=[step for step in route.steps if step not in ("verify", "before_uncordon", "uncordon")]
+        )
 
     def checkpoint(self, context: Context, node: str, step: str) -> Checkpoint:
         """The cordon stays, as if an administrator had set it."""

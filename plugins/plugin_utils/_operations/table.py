@@ -11,8 +11,8 @@ from .._rollout.operation import Operation
 from . import audit, handoff, migration_plan, render, site, verify
 from .migration import Migration
 from .operator_upgrade import OperatorUpgrade
-from .retire import Retire
 from .patch import PatchOperation
+from .retire import Retire
 
 # By the name under which their nodes are queued.
 OPERATIONS: Mapping[str, Callable[[], Operation]] = {

@@ -28,7 +28,9 @@ def first_record(node: Node) -> list[dict[str, list[str]]]:
     toolkit = sysext.toolkit
     has_toolkit = bool(toolkit.merged or toolkit.staged or toolkit.activates_at_boot)
     values = (sorted(sysext.held_flavours | sysext.merged_flavours), has_toolkit, toolkit.runtime_config)
-    return [{"words": ["write", paths.SYSEXT_ORIGIN, json.dumps({"version": FORMAT_VERSION, **dict(zip(_KEYS, values))})]}]
+    return [
+        {"words": ["write", paths.SYSEXT_ORIGIN, json.dumps({"version": FORMAT_VERSION, **dict(zip(_KEYS, values))})]}
+    ]
 
 
 def plan_extension_removal(node: Node, sysext: Sysext) -> Removal:
@@ -60,4 +62,6 @@ def plan_extension_removal(node: Node, sysext: Sysext) -> Removal:
 
 
 def _without_our_switches(text: str | None) -> list[str]:
-    return [line for line in (text or "").splitlines() if line and not line.startswith((ACCEPT_MOUNTS, ACCEPT_UNPRIVILEGED))]
+    return [
+        line for line in (text or "").splitlines() if line and not line.startswith((ACCEPT_MOUNTS, ACCEPT_UNPRIVILEGED))
+    ]

@@ -2,18 +2,15 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
-from typing import Any
-
 from ...module_utils._common.codes.node import REBOOT_UNSAFE
 from ...module_utils._common.codes.packages import DPKG_INTERRUPTED
 from ...module_utils._common.codes.retire import LEFT_IN_PLACE
 from ...module_utils._common.findings import Finding, Refusal
+from ...module_utils._common.paths import KERNEL_HOLDS
 from ...module_utils._driver import owner
 from ...module_utils._node.toolkit import OPERATOR_DIRECTORY
 from ...module_utils._packages.installed import is_driver_package, is_headers_package, is_toolkit_package
 from ...module_utils._packages.kernel_holds import recorded
-from ...module_utils._common.paths import KERNEL_HOLDS
 from ...module_utils._packages.rpm.database import KEY
 from ...module_utils._retire.removal import Traces
 from .._node_plan.builder import PlanBuilder
@@ -104,7 +101,8 @@ def _removable(builder: PlanBuilder, ours: list[str], helpers: list[str]) -> tup
     needed = [
         name
         for name, simulation in zip(helpers, simulations.simulations)
-        if simulation.error or any(each.new_version or each.name.partition(":")[0] not in named for each in simulation.changes)
+        if simulation.error
+        or any(each.new_version or each.name.partition(":")[0] not in named for each in simulation.changes)
     ]
     # DKMS needs headers, although it does not depend on them. Those need much else, and a repository's key its packages.
     if "dkms" in needed or any(map(is_headers_package, needed)):
@@ -118,7 +116,9 @@ def _handler_to_remove(builder: PlanBuilder, traces: Traces, *, loses_toolkit: b
     handler = runtime.config.settings.handlers.get(HANDLER) if runtime.config and runtime.config.settings else None
     if not (config and handler) or handler.binary.startswith(OPERATOR_DIRECTORY) or config["path"] in traces.restorable:
         return None
-    is_ours = config["path"] in traces.were_without_nvidia or (traces.began_late and loses_toolkit and not runtime.kubespray)
+    is_ours = config["path"] in traces.were_without_nvidia or (
+        traces.began_late and loses_toolkit and not runtime.kubespray
+    )
     if is_ours:
         builder.client.containerd_files({**config, "state": "absent"})
     return config if is_ours else None
@@ -142,12 +142,15 @@ def _not_ours(builder: PlanBuilder, traces: Traces, ours: list[str]) -> list[Fin
         held = " with their holds" if any(each.held and each.name not in traces.holds for each in staying) else ""
         findings.append(
             LEFT_IN_PLACE.finding(
-                f"These stay{held}, since nothing shows that we installed them: {', '.join(each.name for each in staying)}.",
+                f"These stay{held}, since nothing shows that we installed them: "
+                f"{', '.join(each.name for each in staying)}.",
                 "To purge a driver, first run gpufleet.nvidia.site with host_driver_state=absent.",
             )
         )
     if traces.began_late:
-        tools = [each.name for each in node.installed if is_headers_package(each.name) and each.name not in traces.packages]
+        tools = [
+            each.name for each in node.installed if is_headers_package(each.name) and each.name not in traces.packages
+        ]
         findings.append(
             _left(
                 "An older release prepared this node without a record. What came with the driver stays, such as "

@@ -20,5 +20,7 @@ def without_our_marks(cluster: Cluster, node: KubeNode) -> Change:
     return Change(
         labels=dict.fromkeys(key for key in ours if key in node.labels),
         annotations=dict.fromkeys(key for key in annotations if key not in (cordon.ANNOTATION, cordon.AUTOSCALERS)),
-        remove_taints=[each for each in node.taints if labels.taint_text(each) in taints or each["key"] == marks.TAINT["key"]],
+        remove_taints=[
+            each for each in node.taints if labels.taint_text(each) in taints or each["key"] == marks.TAINT["key"]
+        ],
     )

@@ -11,9 +11,18 @@ from ...module_utils._common.findings import Finding
 from . import audit, handoff, migration, node, patch
 
 KNOWN = frozenset(
-    ("gpufleet_hosts", "gpufleet_declared", "gpufleet_files_json", *migration.ALL_VARIABLES, *audit.OWN_VARIABLES, *patch.OWN_VARIABLES)
+    (
+        "gpufleet_hosts",
+        "gpufleet_declared",
+        "gpufleet_files_json",
+        *migration.ALL_VARIABLES,
+        *audit.OWN_VARIABLES,
+        *patch.OWN_VARIABLES,
+    )
 )
-_PREFIXES = tuple(f"{prefix}_" for prefix in (*node.GROUPS, handoff.PREFIX, migration.PREFIX, audit.PREFIX, patch.PREFIX))
+_PREFIXES = tuple(
+    f"{prefix}_" for prefix in (*node.GROUPS, handoff.PREFIX, migration.PREFIX, audit.PREFIX, patch.PREFIX)
+)
 # What the collection sets itself: a fact, the hooks' variables, and the results that an AWX workflow hands on.
 _OUTPUTS = re.compile(
     r"operator_handoff_images|node_migration_(node|direction)"

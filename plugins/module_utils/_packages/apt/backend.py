@@ -104,11 +104,15 @@ class AptBackend(Backend):
             self._run(transaction, _CONFIGURE)
         if transaction.replaces:
             self._replace(transaction)
+        elif transaction.is_update:
+            # apt takes every package that is named for one that the administrator wants.
+            automatic = self.inventory().automatic & {request.partition("=")[0] for request in transaction.install}
+            self._install(transaction, AptChange(self._host, transaction))
+            self._mark("auto", sorted(automatic))
         elif transaction.install:
             self._install(transaction, AptChange(self._host, transaction))
             # Also those that were there as dependencies, which an autoremove could otherwise take.
-            named = [request.partition("=")[0] for request in transaction.install]
-            self._mark("manual", [] if transaction.is_update else named)
+            self._mark("manual", [request.partition("=")[0] for request in transaction.install])
         if transaction.build:
             self._run(transaction, ["dkms", "autoinstall", "-k", transaction.build])
         self._mark("unhold", transaction.unhold)
