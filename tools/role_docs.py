@@ -52,4 +52,5 @@ def _roles_page(specs: dict[str, Any]) -> Iterator[str]:
     for role, spec in specs.items():
         yield f"## {role}"
         yield f"{prose(spec['description'])} [Example play](../roles/{role}/README.md)."
-        yield options_table(spec["options"])
+        if spec["options"]:
+            yield options_table(spec["options"])

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from dataclasses import asdict
+from typing import Any
 
 from ...module_utils._common import paths
 from ...module_utils._common.codes.retire import LEFT_IN_PLACE
@@ -35,7 +36,7 @@ def first_record(node: Node) -> list[dict[str, list[str]]]:
 
 def plan_extension_removal(node: Node, sysext: Sysext) -> Removal:
     text, toolkit, flavours = node.files.get(paths.SYSEXT_ORIGIN), sysext.toolkit, sorted(sysext.held_flavours)
-    unknown = {"flavours": flavours, "has_toolkit": True, "toolkit_config": toolkit.runtime_config}
+    unknown: dict[str, Any] = {"flavours": flavours, "has_toolkit": True, "toolkit_config": toolkit.runtime_config}
     before = read_record(text, FORMAT_VERSION, _KEYS, paths.SYSEXT_ORIGIN) if text else unknown
     work: dict[str, list[Operation]] = {}
     if flavours and not before["flavours"]:

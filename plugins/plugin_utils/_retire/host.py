@@ -104,7 +104,7 @@ def _removable(builder: PlanBuilder, ours: list[str], helpers: list[str]) -> tup
         if simulation.error
         or any(each.new_version or each.name.partition(":")[0] not in named for each in simulation.changes)
     ]
-    # DKMS needs headers, although it does not depend on them. Those need much else, and a repository's key its packages.
+    # DKMS needs the headers, although it does not depend on them, and they need much else.
     if "dkms" in needed or any(map(is_headers_package, needed)):
         return [], helpers
     return [name for name in helpers if name not in needed], needed
