@@ -1,5 +1,5 @@
 ---
-# What patch, repair and retire share. Private to the collection.
+# What patch and retire share. Private to the collection.
 - name: Plan
   hosts: "{{ gpufleet_hosts | default('all', true) }}"
   gather_facts: false

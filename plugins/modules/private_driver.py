@@ -28,6 +28,8 @@ options:
       - begin_patch
       - choose_kernel
       - end_patch
+      - reset_gpus
+      - load_peermem
 extends_documentation_fragment:
   - gpufleet.nvidia._common
   - gpufleet.nvidia._common.private
@@ -47,6 +49,8 @@ from ..module_utils._common.operations import Operation, Reply, argument_spec, p
 from ..module_utils._common.reporting import report
 from ..module_utils._driver.cdi_specs import generate_specs
 from ..module_utils._driver.persistence_unit import enable_daemon
+from ..module_utils._driver.peermem import load_peermem
+from ..module_utils._driver.reset import reset_gpus
 from ..module_utils._driver.signing import examine_key
 from ..module_utils._packages.backends import backend_of
 from ..module_utils._patch import steps as patch
@@ -86,6 +90,8 @@ OPERATIONS = {
     "begin_patch": Operation(keep_updaters_off),
     "choose_kernel": Operation(patch.choose_kernel),
     "end_patch": Operation(patch.end_patch),
+    "reset_gpus": Operation(reset_gpus),
+    "load_peermem": Operation(load_peermem),
 }
 
 

@@ -52,7 +52,7 @@ def cordon_change(node: Object, service: str | None, purpose: str) -> tuple[bool
         return is_cordoned, {}
     if service == OUT:
         is_new = not is_cordoned or (purpose == REQUESTED and ours is not None)
-        return True, {**({ANNOTATION: _record(purpose)} if is_new else {}), **_keep_autoscalers_off(node)}
+        return True, {**({ANNOTATION: as_record(purpose)} if is_new else {}), **_keep_autoscalers_off(node)}
     if ours is not None and purpose not in (ours, REQUESTED):
         return True, {}
     return service == CORDONED or (is_cordoned and ours is None), {ANNOTATION: None, **_let_autoscalers_back(node)}
@@ -60,12 +60,12 @@ def cordon_change(node: Object, service: str | None, purpose: str) -> tuple[bool
 
 def take_over(kubectl: Kubectl, name: str, purpose: str) -> None:
     """Make a cordon ours without lifting it. Only an apply registers a manager for a value that does not change."""
-    metadata = {"name": name, "annotations": {ANNOTATION: _record(purpose)}}
+    metadata = {"name": name, "annotations": {ANNOTATION: as_record(purpose)}}
     node = {"apiVersion": "v1", "kind": "Node", "metadata": metadata, "spec": {"unschedulable": True}}
     kubectl.send([node], "apply", "--server-side", "--force-conflicts", f"--field-manager={FIELD_MANAGER}")
 
 
-def _record(purpose: str) -> str:
+def as_record(purpose: str) -> str:
     return json.dumps({"version": FORMAT_VERSION, "purpose": purpose})
 
 

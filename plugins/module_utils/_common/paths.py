@@ -5,6 +5,7 @@ from __future__ import annotations
 NOUVEAU_BLACKLIST = "/etc/modprobe.d/gpufleet-nouveau.conf"
 MODULE_OPTIONS = "/etc/modprobe.d/gpufleet-nvidia.conf"
 MODULES_AT_BOOT = "/etc/modules-load.d/gpufleet-nvidia.conf"
+PEERMEM_AT_BOOT = "/etc/modules-load.d/gpufleet-peermem.conf"
 PERSISTENCE_DROP_IN = "/etc/systemd/system/nvidia-persistenced.service.d/gpufleet.conf"
 PERSISTENCE_LINK = "/etc/systemd/system/multi-user.target.wants/nvidia-persistenced.service"
 KERNEL_PIN = "/etc/default/grub.d/zz-gpufleet.cfg"
@@ -27,12 +28,13 @@ MIGRATION = "/var/lib/gpufleet/migration.json"
 ROLLBACK_DATA = "/var/lib/gpufleet/way-back"
 ORIGIN = "/var/lib/gpufleet/origin.json"
 SYSEXT_ORIGIN = "/var/lib/gpufleet/origin-extensions.json"
+REPAIR = "/var/lib/gpufleet/repair.json"
 PATCH = "/var/lib/gpufleet/patch.json"
 PATCH_DATA = "/var/lib/gpufleet/patch"
 SYSEXT_STORE = "/var/lib/gpufleet/sysext"
 RUNTIME_SNAPSHOT = "/var/lib/gpufleet/runtime-snapshot.json"
 
-OF_THE_DRIVER = (MODULES_AT_BOOT, PERSISTENCE_DROP_IN, PERSISTENCE_LINK, MODULE_OPTIONS)
+OF_THE_DRIVER = (MODULES_AT_BOOT, PEERMEM_AT_BOOT, PERSISTENCE_DROP_IN, PERSISTENCE_LINK, MODULE_OPTIONS)
 OF_THE_TOOLKIT = (CDI_UNIT_LINK, CDI_UNIT)
 OBSERVED = (
     NOUVEAU_BLACKLIST,
@@ -53,5 +55,7 @@ OBSERVED = (
     UPGRADED,
     MIGRATION,
     PATCH,
+    REPAIR,
+    PEERMEM_AT_BOOT,
     SYSEXT_ORIGIN,
 )

@@ -8,9 +8,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from .._common.host import Host
+from .._driver.peermem import PEERMEM
 from .._packages.managers import APT, manager_of
 
-PEERMEM = "nvidia_peermem"
 # The driver's own are judged by their version.
 _OF_THE_DRIVER = ("nvidia", "nvidia_uvm", "nvidia_drm", "nvidia_modeset")
 

@@ -31,6 +31,7 @@ TaskError = AnsibleError
 _PATHS_ON_KUBECTL_HOST = ("gpufleet_kubeconfig", "operator_handoff_chart")
 _PATHS_ON_CONTROLLER = (
     "audit_report_dir",
+    "node_repair_evidence_dir",
     "operator_handoff_output_dir",
     "node_migration_before_drain",
     "node_migration_before_uncordon",

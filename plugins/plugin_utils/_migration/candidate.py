@@ -29,6 +29,7 @@ from .._node_plan import secure_boot
 from .._node_plan.builder import PlanBuilder
 from .._node_plan.driver_purge import refuse_collateral
 from .._node_plan.fabric import require_bridge_after_reboot
+from .._node_plan.peermem import refuse_loss_of_peermem
 from .._node_plan.runtime import HANDLER
 from .._node_plan.runtimes.in_place import config_to_edit
 from .._node_plan.systems import headers_of, packaging_of
@@ -178,6 +179,8 @@ def _examine_start(
             "possible.",
             "Add a snapshot repository that has these versions. With apt, a source that has dpkg-repack also serves.",
         )
+    if target:
+        refuse_loss_of_peermem(node, preflight.rdma, target.install, target.remove)
     loose = [*preflight.holders.loose, *(str(each) for each in node.gpu_containers if not each.pod)]
     if loose and not builder.settings.node_maintenance.force:
         raise Refusal(loose_work(loose))

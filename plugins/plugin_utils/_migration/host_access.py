@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ...module_utils._common.findings import Finding
+from ...module_utils._patch.steps import KernelContents
 from ...module_utils._swap.holders import Holders
 from ...module_utils._swap.preflight import Preflight
 from .._clients.decode import decode
@@ -119,6 +120,13 @@ class ModuleHost:
 
     def load_driver(self) -> None:
         ask(self._task.execute, "nvidia_driver_state", state="loaded", timeout=self._settings.host_driver.probe_timeout)
+
+    def load_peermem(self) -> None:
+        self.change(DRIVER, "load_peermem")
+
+    def read_kernel(self, kernel: str, modules: Sequence[str]) -> KernelContents:
+        reply = operate(self._task.look, DRIVER, "read_kernel", {"release": kernel, "modules": list(modules)})
+        return decode(KernelContents, reply["contents"])
 
     def tell(self, news: str | Finding) -> None:
         if isinstance(news, Finding):

@@ -11,9 +11,12 @@ from ...module_utils._common.codes import migration as codes
 from ...module_utils._common.codes import node as node_codes
 from ...module_utils._common.codes.driver import PERSISTENCE_UNAVAILABLE
 from ...module_utils._common.findings import Finding, Refusal
+from ...module_utils._common.paths import PEERMEM_AT_BOOT
+from ...module_utils._driver.peermem import PEERMEM
 from ...module_utils._driver import health, owner
 from ...module_utils._node.facts import Node
 from ...module_utils._node.toolkit import OPERATOR_DIRECTORY
+from ...module_utils._patch.steps import KernelContents
 from ...module_utils._swap.holders import Holders
 from .._node_plan.builder import PlanBuilder
 from .._node_plan.cdi import mig_deferral
@@ -78,6 +81,10 @@ class HostAccess(Protocol):
     def put_drop_in(self, path: str, text: str | None) -> None: ...
 
     def load_driver(self) -> None: ...
+
+    def load_peermem(self) -> None: ...
+
+    def read_kernel(self, kernel: str, modules: Sequence[str]) -> KernelContents: ...
 
     def tell(self, news: str | Finding) -> None: ...
 
@@ -182,6 +189,12 @@ class HostSteps:
         fault = health.next_boot_finding(node.kernel, node.driver)
         if fault and self._record.direction != MIGRATE:
             raise node_codes.REBOOT_UNSAFE.refusal(f"The node is not rebooted. {fault.message}", fault.remedy)
+        is_in_use = PEERMEM in node.driver.modules and self._record.direction == UPGRADE
+        if is_in_use and (lacking := self._host.read_kernel(node.kernel.next_boot, [PEERMEM]).lacking):
+            raise node_codes.REBOOT_UNSAFE.refusal(
+                f"The node is not rebooted, because the new driver lacks {lacking[0]}.",
+                "Build OFED's modules for that kernel, and then the driver's again.",
+            )
 
     def _prove(self) -> None:
         builder, own_driver = self._host.observe(), self._record.direction != MIGRATE
@@ -205,6 +218,8 @@ def start_driver(host: HostAccess, builder: PlanBuilder) -> PlanBuilder:
         builder = host.observe()
     if builder.verdict.finding or builder.node.driver.owner == owner.OPERATOR:
         return builder
+    if PEERMEM_AT_BOOT in builder.node.files and PEERMEM not in builder.node.driver.modules:
+        host.load_peermem()
     daemon = builder.node.boot.persistenced
     if daemon.exists and daemon.starts_at_boot and not daemon.running:
         host.tell(

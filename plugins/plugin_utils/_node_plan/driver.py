@@ -16,6 +16,7 @@ from .builder import PlanBuilder, Step
 from .driver_install import installed_kind, plan_install, refuse_vgpu
 from .driver_purge import plan_purge
 from .packages import finish_interrupted
+from .peermem import plan_peermem
 from .systems import is_supported
 from .systems.nvidia_apt import installed_source
 
@@ -88,6 +89,8 @@ def _plan_foreign_driver(builder: PlanBuilder) -> None:
     if who == owner.OPERATOR:
         fabric.plan_bridge_packages(builder)
         fabric.plan_bridge_module(builder)
+    elif builder.driver_owner == "host":
+        plan_peermem(builder)
 
 
 def _plan_own_driver(builder: PlanBuilder) -> None:
@@ -162,6 +165,7 @@ def _plan_start(builder: PlanBuilder, *, being_installed: bool) -> None:
         _plan_load(builder)
     if builder.settings.host_driver.persistence:
         guard.plan_persistence(builder, being_installed=being_installed)
+    plan_peermem(builder)
 
 
 def _plan_packages(builder: PlanBuilder) -> list[str] | None:

@@ -39,6 +39,7 @@ def driver_files(builder: PlanBuilder) -> dict[str, str | None]:
     return {
         paths.MODULE_OPTIONS: HEADER + options if options else None,
         paths.MODULES_AT_BOOT: _MODULES_AT_BOOT,
+        **({} if builder.settings.host_driver.peermem else {paths.PEERMEM_AT_BOOT: None}),
         **onlining_files(builder),
     }
 

@@ -139,11 +139,11 @@ def note_work(operation: Planned, context: Context, builder: PlanBuilder) -> Non
         )
     downtime, query = downtime_of(builder, [], drains=False, operation=operation.name), context.options.selection()
     if downtime.left_to:
-        _note(context, context.host, NoWork(f"{downtime.left_to} has not finished with it"))
+        note(context, context.host, NoWork(f"{downtime.left_to} has not finished with it"))
     elif downtime.unfinished or query.is_empty or query.selects({**as_facts(builder.node), "name": context.host}):
-        _note(context, context.host, operation.examine(context, builder))
+        note(context, context.host, operation.examine(context, builder))
     else:
-        _note(context, context.host, NoWork("not selected"))
+        note(context, context.host, NoWork("not selected"))
 
 
 def observe(operation: Planned, context: Context) -> Result:
@@ -165,7 +165,7 @@ def observe(operation: Planned, context: Context) -> Result:
     return {"has_work": context.files.find(HostWork, context.host) is not None}
 
 
-def _note(context: Context, host: str, found: HostWork | NoWork | Finding) -> None:
+def note(context: Context, host: str, found: HostWork | NoWork | Finding) -> None:
     context.files.remove(HostWork, host)
     with context.files.update(Outcome, host) as outcome:
         if isinstance(found, Finding):
@@ -182,9 +182,9 @@ def plan(operation: Planned, context: Context, *, goes_on: bool = False) -> Resu
     """With `goes_on`, the run has had another rollout before."""
     task, files = context.task, context.files
     check_hooks(context)
-    for host, found in operation.review(context, _fleet(context)).items():
-        _note(context, host, found)
-    fleet = _fleet(context)
+    for host, found in operation.review(context, fleet_of(context)).items():
+        note(context, host, found)
+    fleet = fleet_of(context)
     for host, work in fleet.items():
         for warning in work.warnings:
             task.warn(warning, host)
@@ -203,7 +203,7 @@ def plan(operation: Planned, context: Context, *, goes_on: bool = False) -> Resu
     return {"changed": task.check_mode and bool(checked.lineup.entries), **({"diff": diffs} if diffs else {})}
 
 
-def _fleet(context: Context) -> dict[str, HostWork]:
+def fleet_of(context: Context) -> dict[str, HostWork]:
     found = {host: context.files.find(HostWork, host) for host in context.task.vars["ansible_play_hosts_all"]}
     return {host: work for host, work in found.items() if work}
 

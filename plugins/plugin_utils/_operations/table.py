@@ -12,6 +12,7 @@ from . import audit, handoff, migration_plan, render, site, verify
 from .migration import Migration
 from .operator_upgrade import OperatorUpgrade
 from .patch import PatchOperation
+from .repair import Repair
 from .retire import Retire
 
 # By the name under which their nodes are queued.
@@ -20,6 +21,7 @@ OPERATIONS: Mapping[str, Callable[[], Operation]] = {
     "reboot": partial(site.Site, "reboot"),
     "handoff": handoff.Handoff,
     "patch": PatchOperation,
+    "repair": Repair,
     "retire": Retire,
     "driver_upgrade": OperatorUpgrade,
     **{direction: partial(Migration, direction) for direction in DIRECTIONS},
@@ -33,6 +35,7 @@ STEPS: Mapping[str, Mapping[str, Step]] = {
     "migration": migration_plan.STEPS,
     "audit": audit.STEPS,
     "patch": PatchOperation().steps(),
+    "repair": Repair().steps(),
     "retire": Retire().steps(),
     "driver_upgrade": OperatorUpgrade().steps(),
 }

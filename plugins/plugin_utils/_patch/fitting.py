@@ -12,7 +12,7 @@ from ...module_utils._driver import owner
 from ...module_utils._packages.installed import is_driver_package
 from ...module_utils._packages.managers import APT, ZYPPER, manager_for
 from ...module_utils._packages.preview import Change, Preview
-from ...module_utils._patch.modules import PEERMEM
+from ...module_utils._driver.peermem import PEERMEM
 from ...module_utils._patch.steps import Startup
 from .._migration import upgrade
 from .._migration.package_targets import complete_target

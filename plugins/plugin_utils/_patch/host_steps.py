@@ -90,8 +90,7 @@ class PatchSteps:
         if not (self._patch.reboot_reasons or self._is_asked_to_reboot()):
             return False
         refuse_broken_config(node)
-        question = {"release": release, "modules": record.modules}
-        contents = decode(KernelContents, operate(self._context.task.look, DRIVER, "read_kernel", question)["contents"])
+        contents = self._host.read_kernel(release, record.modules)
         lacking = contents.lacking + (
             ["an initramfs"] if node.boot.initramfs_tool and not contents.has_initramfs else []
         )

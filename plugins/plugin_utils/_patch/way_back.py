@@ -15,6 +15,7 @@ from .._migration.record import SavedPackage, record_of_host
 from .._migration.target_state import reinstallation
 from .._node_plan import secure_boot, space
 from .._node_plan.builder import PlanBuilder
+from .._node_plan.peermem import refuse_loss_of_peermem
 from .._node_plan.systems import headers_of
 from .plan import Patch
 from .record import Record
@@ -38,6 +39,8 @@ def prepare_record(builder: PlanBuilder, startup: Startup, patch: Patch, host: S
                 "serves.",
             )
         automatic = preflight.automatic
+        if patch.driver:
+            refuse_loss_of_peermem(node, preflight.rdma, patch.driver.install, patch.driver.remove)
     images = 1 + (patch.kernel not in startup.kernels) if patch.reboot_reasons else 0
     if shortages := space.lacking_room(builder, boot_kib=images * node.boot.initramfs_kib + (images > 1) * _KERNEL_KIB):
         raise Refusal(*shortages)

@@ -9,6 +9,7 @@ from ...module_utils._cluster.checkpoint import Event
 from ...module_utils._cluster.losses import skip_finding
 from ...module_utils._common.codes.cluster import ETCD_QUORUM_AT_RISK, ROLLOUT_HALTED
 from ...module_utils._common.codes.migration import MIGRATION_HALTED
+from ...module_utils._common.codes.repair import NODE_QUARANTINED
 from ...module_utils._common.findings import Refusal
 from .._clients.node import Result
 from .._reports.outcome import Outcome, skipped
@@ -69,10 +70,9 @@ def _leave(context: Context, operation: Operation, progress: NodeProgress) -> Le
 
 
 def _spends_budget(progress: NodeProgress) -> bool:
-    """A member of etcd that stays up says nothing about the other nodes."""
-    return bool(progress.failures) and [each.code for each in progress.failures[0].findings] != [
-        ETCD_QUORUM_AT_RISK.name
-    ]
+    """A member of etcd that stays up, or a card that is beyond repair, says nothing about the other nodes."""
+    harmless = ([ETCD_QUORUM_AT_RISK.name], [NODE_QUARANTINED.name])
+    return bool(progress.failures) and [each.code for each in progress.failures[0].findings] not in harmless
 
 
 def _count(queue: Queue, host: str, progress: NodeProgress, left: Left | None) -> None:
@@ -106,6 +106,11 @@ def _describe_failure(
     outcome: Outcome, context: Context, operation: Operation, progress: NodeProgress, left: Left | None
 ) -> None:
     first, entry = progress.failures[0], context.files.read(Queue).entry(context.host)
+    outcome.findings += [each for each in first.findings if each not in outcome.findings]
+    causes = "\nGoing back failed too: ".join(failure.cause for failure in progress.failures)
+    if left and left.outcome:
+        outcome.text, outcome.error, outcome.last_word = left.outcome, causes, f"{left.outcome}. Its failed task above has the cause."
+        return
     name = f"Node {entry.node}" if entry.node else "The host"
     remedy = f"To try again, run: {context.command()()}"
     if left is None:
@@ -124,7 +129,5 @@ def _describe_failure(
         outcome.text = f"FAILED at {first.step}" if has_begun else "FAILED"
         state = f"{name} failed at step {first.step}." if has_begun else "This run did not change the node."
     code = MIGRATION_HALTED if operation.role == "node_migration" else ROLLOUT_HALTED
-    causes = "\nGoing back failed too: ".join(failure.cause for failure in progress.failures)
-    outcome.findings += [each for each in first.findings if each not in outcome.findings]
     outcome.error = str(code.finding(f"{causes}\n{state}\n", remedy))
     outcome.last_word = str(code.finding(f"{state} Its failed task above has the cause.\n", remedy))

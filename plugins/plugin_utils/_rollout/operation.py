@@ -37,6 +37,8 @@ class Left:
     is_unfinished: bool = False
     resume_with: str | None = None
     undo_with: str | None = None
+    # The word for an end that the operation has chosen, and whose finding says all.
+    outcome: str | None = None
 
 
 class Operation(Protocol):

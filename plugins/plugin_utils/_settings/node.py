@@ -51,6 +51,7 @@ class DriverSettings:
     module_options: tuple[tuple[str, str, str], ...] = setting(read.module_options, ())
     hold: bool = setting(read.boolean, True)
     persistence: bool = setting(read.boolean, True)
+    peermem: bool = setting(read.boolean, False)
     source: str = setting(read.one_of("auto", "distribution", "nvidia"), "auto")
     manage_repository: bool = setting(read.boolean, True)
     repository_url: str = setting(read.repository_url, "https://developer.download.nvidia.com/compute/cuda/repos")

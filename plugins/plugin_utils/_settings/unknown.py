@@ -8,7 +8,7 @@ from difflib import get_close_matches
 
 from ...module_utils._common.codes.node import VARIABLE_UNKNOWN
 from ...module_utils._common.findings import Finding
-from . import audit, handoff, migration, node, patch
+from . import audit, handoff, migration, node, patch, repair
 
 KNOWN = frozenset(
     (
@@ -17,11 +17,11 @@ KNOWN = frozenset(
         "gpufleet_files_json",
         *migration.ALL_VARIABLES,
         *audit.OWN_VARIABLES,
-        *patch.OWN_VARIABLES,
+        *patch.OWN_VARIABLES, *repair.OWN_VARIABLES,
     )
 )
 _PREFIXES = tuple(
-    f"{prefix}_" for prefix in (*node.GROUPS, handoff.PREFIX, migration.PREFIX, audit.PREFIX, patch.PREFIX)
+    f"{prefix}_" for prefix in (*node.GROUPS, handoff.PREFIX, migration.PREFIX, audit.PREFIX, patch.PREFIX, repair.PREFIX)
 )
 # What the collection sets itself: a fact, the hooks' variables, and the results that an AWX workflow hands on.
 _OUTPUTS = re.compile(

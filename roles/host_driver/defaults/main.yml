@@ -8,6 +8,7 @@ host_driver_packages: []
 host_driver_module_options: {}
 host_driver_hold: true
 host_driver_persistence: true
+host_driver_peermem: false
 host_driver_source: auto
 host_driver_manage_repository: true
 host_driver_repository_url: https://developer.download.nvidia.com/compute/cuda/repos

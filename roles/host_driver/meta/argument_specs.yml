@@ -62,6 +62,10 @@ argument_specs:
         description: Run C(nvidia-persistenced) with persistence mode on.
         type: bool
         default: true
+      host_driver_peermem:
+        description: Load C(nvidia-peermem) now and at boot, for GPUDirect RDMA without DMA-BUF. OFED must be installed first.
+        type: bool
+        default: false
       host_driver_source:
         description:
           - Whose packages to install. On Debian and Ubuntu, V(auto) takes the distribution's, except where Debian

@@ -59,6 +59,12 @@
     arguments: "{{ __host_driver_steps.persistence }}"
   when: "'persistence' in __host_driver_steps"
 
+- name: Load nvidia-peermem, now and at boot
+  gpufleet.nvidia.private_driver:
+    operation: load_peermem
+    arguments: "{{ __host_driver_steps.peermem }}"
+  when: "'peermem' in __host_driver_steps"
+
 - name: Unload the idle modules
   gpufleet.nvidia.nvidia_driver_state:
     state: unloaded

@@ -14,3 +14,4 @@
     cluster: check
   delegate_to: "{{ __node_rollout_kubectl_host }}"
   become: false
+  register: __node_rollout_health

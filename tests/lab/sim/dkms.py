@@ -15,6 +15,7 @@ from .release import running
 TREE = Path("/var/lib/dkms")
 MODULES = Path("/lib/modules")
 _FAULT = Path("/var/lib/lab/faults/dkms-fails")
+_OFED = Path("/usr/src/ofa_kernel")
 _PROCESSOR = os.uname().machine
 # Invented, in the shape of gcc's output.
 _FAILED_BUILD = """\
@@ -101,7 +102,8 @@ class Source:
         is_open = self.name.endswith("-open") or (self.config.parent / "kernel-open").exists()
         for module, path in self._files(release).items():
             print(f"Installing {path}")
-            data = signatures.sign_as_dkms(elf.nvidia_module(module, self.version, is_open, release))
+            built = elf.nvidia_module(module, self.version, is_open, release, with_ofed=_OFED.exists())
+            data = signatures.sign_as_dkms(built)
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(lzma.compress(data, check=lzma.CHECK_CRC32, preset=0))
         (self.home / release / _PROCESSOR).mkdir(parents=True, exist_ok=True)

@@ -24,18 +24,18 @@ def shared_library(soname: str) -> bytes:
     return _header(_SHARED, segments=2) + segments + dynamic + strings
 
 
-def nvidia_module(name: str, version: str, is_open: bool, release: str) -> bytes:
+def nvidia_module(name: str, version: str, is_open: bool, release: str, *, with_ofed: bool = False) -> bytes:
     """Return one of NVIDIA_MODULES, as built for a kernel release."""
     needs = {"nvidia": "", "nvidia-drm": "nvidia-modeset"}.get(name, "nvidia")
     fields = [f"version={version}", f"license={OPEN_LICENSE if is_open else 'NVIDIA'}"]
     if name == "nvidia":
         fields += [f"alias=pci:v000010DEd*sv*sd*bc03sc{subclass}i00*" for subclass in ("00", "02")]
-    return kernel_module(name, release, fields, needs)
+    return kernel_module(name, release, fields, needs, ",ib_uverbs" if with_ofed and "peermem" in name else "")
 
 
-def kernel_module(name: str, release: str, fields: list[str], needs: str = "") -> bytes:
+def kernel_module(name: str, release: str, fields: list[str], needs: str = "", also: str = "") -> bytes:
     """Return a module that exports one symbol, its own name, and imports that of the module it needs."""
-    info = [*fields, f"depends={needs}", f"name={name.replace('-', '_')}", f"vermagic={release} SMP mod_unload"]
+    info = [*fields, f"depends={needs}{also}", f"name={name.replace('-', '_')}", f"vermagic={release} SMP mod_unload"]
     symbols = bytes(_SYMBOL_SIZE) + (struct.pack("<IBBHQQ", 1, _GLOBAL, 0, 0, 0, 0) if needs else b"")
     sections = {
         ".modinfo": (_PROGBITS, _strings(info)),

@@ -52,6 +52,10 @@ class Kernel:
             raise KernelError("Unknown symbol in module, or unknown parameter (see dmesg)")
         if name.startswith("nvidia") and not signatures.is_accepted(_content(path)):
             raise KernelError("Key was rejected by service")
+        # A build without OFED's symbols succeeds, and its module refuses to start.
+        if name == "nvidia_peermem" and "ib_" not in module["depends"]:
+            raise KernelError("Invalid argument")
+        module["depends"] = module["depends"].partition(",")[0]
         needed = self.modules.get(module["depends"].replace("-", "_"), {})
         if module["depends"] and needed.get("version") != module["version"]:
             raise KernelError("Unknown symbol in module, or unknown parameter (see dmesg)")

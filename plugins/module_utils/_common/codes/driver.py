@@ -35,3 +35,5 @@ DRIVER_PACKAGE_UNAVAILABLE = Code("driver_package_unavailable", "error", "No pac
 HEADERS_NOT_FOLLOWING = Code("headers_not_following", "warning", "A later kernel will not get a module by itself.")
 DKMS_BUILD_FAILED = Code("dkms_build_failed", "error", "The module did not compile; the compiler's error is quoted.")
 PERSISTENCE_UNAVAILABLE = Code("persistence_unavailable", "warning", "nvidia-persistenced is missing or masked.")
+PEERMEM_MISSING = Code("peermem_missing", "error", "`host_driver_peermem` is set, and nvidia-peermem is not loaded.")
+PEERMEM_NEEDLESS = Code("peermem_needless", "warning", "The node has DMA-BUF, which makes nvidia-peermem needless.")

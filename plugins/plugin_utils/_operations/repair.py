@@ -1,0 +1,151 @@
+"""`repair`: evidence, then the mildest step that may end a node's fault, and quarantine where none does."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import partial
+
+from ...module_utils._cluster import cordon
+from ...module_utils._cluster.nodes import KubeNode
+from ...module_utils._common.findings import Refusal
+from ...module_utils._common.paths import REPAIR
+from ...module_utils._driver.health import next_boot_finding
+from ...module_utils._hardware.health import REBOOT
+from .._clients.node import Result
+from .._handoff.member import describe_member
+from .._migration.target_state import refuse_broken_config
+from .._node_plan.builder import PlanBuilder
+from .._node_plan.downtime import downtime_of
+from .._node_plan.sysext.plan import reboot_blocker
+from .._repair.ladder import Means, symptoms_of
+from .._repair.record import ANNOTATION, parse_record
+from .._repair.steps import RepairSteps
+from .._repair.triage import WITHHELD, Case, record_of
+from .._rollout.context import Context, Step
+from .._rollout.operation import Left, Route
+from .._rollout.progress import NodeProgress
+from .._rollout.queue import Entry
+from . import repair_plan
+from .maintenance import RETURN, Maintained, planned_downtime
+from .planned import HostWork, NoWork, Planned, observe
+
+_SUMMARIES = {
+    "take_up": "choose the steps",
+    "before_reset": "take the GPU monitors off the node",
+    "reset": "reset the GPU",
+    "before_reboot": "note the reboot",
+    "note_on_host": "note the attempt",
+    "conclude": "judge the node",
+    "quarantine": "put it in quarantine",
+}
+_Work = Callable[[RepairSteps], "Result | None"]
+_IN_CLUSTER: Mapping[str, _Work] = {
+    "take_up": RepairSteps.take_up,
+    "before_reset": RepairSteps.before_reset,
+    "before_reboot": RepairSteps.before_reboot,
+    "verify": RepairSteps.restart_stack,
+    "conclude": RepairSteps.conclude,
+    "quarantine": RepairSteps.quarantine,
+}
+_ON_NODE: Mapping[str, _Work] = {"reset": RepairSteps.reset, "note_on_host": RepairSteps.note_on_host}
+
+
+class Repair(Planned):
+    role = "node_repair"
+    name = "repair"
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.in_cluster = {**self.in_cluster, **{step: partial(_take, work) for step, work in _IN_CLUSTER.items()}}
+        self.on_node = {**self.on_node, **{step: partial(_take, work) for step, work in _ON_NODE.items()}}
+
+    def check_run(self, context: Context) -> None:
+        repair_plan.settings(context)
+
+    def concerns(self, builder: PlanBuilder) -> bool:
+        """Its only card may be the one that is gone."""
+        return bool(builder.node.pci.managed_gpus or builder.node.files or builder.node.driver.off_bus)
+
+    def examine(self, context: Context, builder: PlanBuilder) -> HostWork | NoWork:
+        """Only the cluster can tell that a node has no work, so every one is put up for `triage`."""
+        member, known = describe_member(builder, *context.handoff[:2]), context.files.find(Case, context.host)
+        symptoms = symptoms_of(member)
+        if known and context.files.find(NodeProgress, context.host) is not None:
+            withheld = [each for each in known.symptoms if each.cause == WITHHELD]
+            case = replace(known, member=member, symptoms=symptoms or withheld)
+        else:
+            record = parse_record(builder.node.files.get(REPAIR), REPAIR)
+            case = Case(member, _means(builder), record, symptoms, not_ours=None if symptoms else member.driver_fault)
+        context.files.write(case, context.host)
+        if not case.ladder.steps:
+            return HostWork(downtime_of(builder, [], drains=False, operation=self.name), member)
+        return self.work(context, builder, [], reboots=REBOOT in case.ladder.steps, stops_gpus=True)
+
+    def needs_slot(self, context: Context) -> bool:
+        return bool(context.files.read(Case, context.host).ladder.steps) or self._has_drained(context)
+
+    def route(self, context: Context, entry: Entry) -> Route:
+        if entry.node:
+            # Another job may have tried something while this one waited.
+            record = record_of(context.looking.around(entry.node).cluster().nodes[0])
+            context.files.write(replace(context.files.read(Case, context.host), record=record), context.host)
+        case, downtime = context.files.read(Case, context.host), planned_downtime(context)
+        if not (case.symptoms or case.record.quarantined or case.record.tried or downtime.unfinished):
+            return Route(reason="its fault has gone")
+        if not downtime.drains:
+            return Route(["change", *RETURN], self.name)
+        route = super().route(context, entry)
+        return replace(route, steps=[step for step in route.steps if step != "verify"])
+
+    def route_after_failure(self, context: Context, entry: Entry) -> Route:
+        """A node that cannot be drained is as broken as before."""
+        progress = context.files.read(NodeProgress, context.host)
+        if not progress.failures or progress.step in ("slot", "save"):
+            return super().route_after_failure(context, entry)
+        return Route() if progress.step in ("uncordon", "settle") else Route(["quarantine", "settle"], self.name, is_undo=True)
+
+    def summary(self, context: Context, step: str) -> str:
+        return _SUMMARIES.get(step) or super().summary(context, step)
+
+    def check(self, context: Context) -> Result:
+        member = context.files.read(Maintained, context.host).member or context.files.read(Case, context.host).member
+        return RepairSteps(context).check(member, repair_plan.settings(context).level)
+
+    def settle(self, context: Context) -> Result:
+        RepairSteps(context).note_on_host()
+        return super().settle(context)
+
+    def finished(self, context: Context) -> str:
+        steps = context.files.read(Case, context.host).taken
+        return f"repaired by a {steps[-1]}" if steps else "released"
+
+    def left(self, context: Context, node: KubeNode | None) -> Left:
+        is_quarantined = context.files.read(Case, context.host).record.quarantined is not None
+        if is_quarantined and not (node and (cordon.ANNOTATION in node.annotations or ANNOTATION not in node.annotations)):
+            return Left(is_out=False, outcome="QUARANTINED")
+        return super().left(context, node)
+
+    def steps(self) -> dict[str, Step]:
+        return {"observe": partial(observe, self), **repair_plan.steps(self)}
+
+    def _has_drained(self, context: Context) -> bool:
+        state = context.files.find(Maintained, context.host)
+        return bool(state and state.downtime and state.downtime.drains)
+
+
+def _take(work: _Work, context: Context) -> Result:
+    return {"changed": True, **(work(RepairSteps(context)) or {})}
+
+
+def _means(builder: PlanBuilder) -> Means:
+    node, fleet = builder.node, builder.settings.gpufleet
+    blocker = reboot_blocker(builder) or next_boot_finding(node.kernel, node.driver, converging=False)
+    try:
+        refuse_broken_config(node)
+    except Refusal as refusal:
+        blocker = refusal.findings[0]
+    # A virtual machine is restarted instead. The reset is a module's work, which a node without Python cannot run.
+    is_virtual = node.hardware is not None and node.hardware.virtualization not in (None, "bare_metal")
+    may_reset = fleet.allow_restart or fleet.allow_reboot
+    return Means(may_reset, fleet.allow_reboot, is_virtual or node.sysext is not None, blocker and blocker.message)

@@ -1,0 +1,91 @@
+"""Which nodes `repair` works on, and how."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+
+from ...module_utils._cluster.neighbours import NVSENTINEL
+from ...module_utils._cluster.snapshot import Cluster, KubeNode
+from ...module_utils._common.codes.cluster import NEIGHBOUR_AT_WORK
+from ...module_utils._common.codes.handoff import GPU_COUNT_MISMATCH
+from ...module_utils._common.codes.repair import NODE_QUARANTINED
+from ...module_utils._common.findings import Finding
+from ...module_utils._common.redact import redact
+from ...module_utils._hardware.health import REBOOT
+from .._handoff import serving
+from .._handoff.member import Member, Placed
+from .._handoff.proof import first_fault
+from .ladder import Ladder, Means, Symptom, ladder_for, symptoms_of
+from .record import ANNOTATION, Record, parse_record
+
+WITHHELD = "withheld"
+_ALLOCATORS = ("device-plugin", "kubelet-plugin")
+
+
+@dataclass(frozen=True)
+class Case:
+    member: Member
+    means: Means
+    record: Record = field(default_factory=Record)
+    symptoms: list[Symptom] = field(default_factory=list)
+    node: str | None = None
+    is_cordoned: bool = False
+    # The pods that offer its GPUs.
+    plugins: list[str] = field(default_factory=list)
+    # A fault that is not for `repair`, or another controller's claim on the node.
+    not_ours: Finding | None = None
+    # What keeps it from service after the last step.
+    fault: Finding | None = None
+    # By this run.
+    taken: list[str] = field(default_factory=list)
+
+    @property
+    def ladder(self) -> Ladder:
+        return ladder_for(self.symptoms, self.record, self.means) if self.symptoms else Ladder()
+
+    @property
+    def needs_only_plugin(self) -> bool:
+        return [each.cause for each in self.symptoms] == [WITHHELD] and not self.record.tried
+
+    @property
+    def stays_quarantined(self) -> bool:
+        return bool(self.symptoms and self.record.quarantined and not self.ladder.steps and (self.is_cordoned or not self.node))
+
+
+def record_of(node: KubeNode) -> Record:
+    return parse_record(node.annotations.get(ANNOTATION), f"Annotation {ANNOTATION} of Node {node.name}")
+
+
+def plugins_on(cluster: Cluster, node: KubeNode) -> list[str]:
+    return [each.name for each in cluster.operands_on(node.name) if any(name in each.app for name in _ALLOCATORS)]
+
+
+def with_node(case: Case, placed: Placed, cluster: Cluster) -> Case:
+    node, symptoms = placed.node, symptoms_of(placed.member)
+    case = replace(case, record=record_of(node), node=node.name, is_cordoned=node.cordoned, plugins=plugins_on(cluster, node))
+    fault = None if symptoms or not serving.has_stack(cluster) else first_fault(placed, cluster)
+    # The plugin never takes back its word that a GPU is unhealthy.
+    if fault and case.plugins and _is_withheld(placed, cluster, fault):
+        symptoms, fault = [Symptom(WITHHELD, REBOOT, fault)], None
+    if (state := node.labels.get(NVSENTINEL)) and (symptoms or case.record.quarantined):
+        claim = NEIGHBOUR_AT_WORK.finding(
+            f"NVSentinel is working on Node {node.name} ({redact(state)}).", "Run again if it gives up."
+        )
+        return replace(case, symptoms=[], not_ours=claim)
+    return replace(case, symptoms=symptoms, not_ours=None if symptoms else fault or case.not_ours)
+
+
+def _is_withheld(placed: Placed, cluster: Cluster, fault: Finding) -> bool:
+    """Not where the Node offers other things than the host has: that is in the settings, which no reboot changes."""
+    details, offered = placed.member.details, serving.offered(placed.node)
+    instances = sum(details.mig_instances.values()) - sum(gpu.mig_mode for gpu in details.gpus) if details else 0
+    is_short = sum(offered.values()) + len(placed.node.dra_devices) < len(placed.member.device_ids) + instances
+    return fault.code == GPU_COUNT_MISMATCH.name and is_short and all(each.ready for each in cluster.operands_on(placed.node.name))
+
+
+def quarantine_finding(case: Case, why: str, cause: str) -> Finding:
+    where = f"Node {case.node} is in quarantine" if case.node else "The host is unfit for work"
+    return NODE_QUARANTINED.finding(
+        f"{where}, because {why}. {cause}",
+        "Give the evidence to the vendor. Once the node is well, run gpufleet.nvidia.repair to release it.",
+    )

@@ -1,0 +1,2 @@
+---
+__node_repair_kubectl_host: "{{ gpufleet_kubectl_host | default('localhost', true) }}"
