@@ -21,6 +21,8 @@ rules:
   - {apiGroups: [""], resources: [pods], verbs: [get, delete]}
   - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
   - {apiGroups: [apps], resources: [daemonsets], verbs: [get]}
+  # patch takes kured's lock, which is an annotation.
+  - {apiGroups: [apps], resources: [daemonsets], resourceNames: [kured], verbs: [patch]}
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list]}
   # To tell whether a controller of RKE2, k3s or k0s runs the operator's release.
   - {apiGroups: [helm.cattle.io], resources: [helmcharts], verbs: [list]}

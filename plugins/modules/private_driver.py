@@ -48,8 +48,8 @@ from ..module_utils._common.host import Host
 from ..module_utils._common.operations import Operation, Reply, argument_spec, perform
 from ..module_utils._common.reporting import report
 from ..module_utils._driver.cdi_specs import generate_specs
-from ..module_utils._driver.persistence_unit import enable_daemon
 from ..module_utils._driver.peermem import load_peermem
+from ..module_utils._driver.persistence_unit import enable_daemon
 from ..module_utils._driver.reset import reset_gpus
 from ..module_utils._driver.signing import examine_key
 from ..module_utils._packages.backends import backend_of

@@ -12,7 +12,7 @@ dpkg-query -W -f '${{db:Status-Abbrev}} ${{binary:Package}} ${{Version}}\\n' 2>/
 apt-mark showauto 2>/dev/null || rpm -qa 2>/dev/null | sort
 find /etc /usr/local /var/lib/extensions \\( -type f -o -type l \\) -printf '%m %u %l %p\\n' 2>/dev/null |
   grep -vE '{_NOT_OURS}'
-find /etc /usr/local -type f -exec md5sum {{}} + | grep -vE '{_NOT_OURS}' 
+find /etc /usr/local -type f -exec md5sum {{}} + | grep -vE '{_NOT_OURS}'
 ls -d /var/lib/gpufleet /sys/module/nvidia 2>/dev/null || true
 """
 

@@ -2,27 +2,45 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
 from .._common.findings import Finding
-from .health import Fault, GpuHealth, Hardware
+from .health import Hardware
 
 
-def new_faults(before: Hardware | None, after: Hardware | None) -> list[Finding]:
-    """The errors that `after` has and `before` had not, by GPU and cause."""
-    if after is None:
-        return []
-    earlier = before or Hardware()
-    found = [
-        _new(gpu.faults, [old for each in earlier.gpus if _is_one(each, gpu) for old in each.faults])
-        for gpu in after.gpus
-    ]
-    return [finding for findings in (*found, _new(after.faults, earlier.faults)) for finding in findings]
+@dataclass(frozen=True)
+class KnownFault:
+    """A rollout's record keeps these, so that its next run does not take a new fault for an old one."""
+
+    cause: str
+    # Both are None for a fault of the whole node.
+    address: str | None = None
+    uuid: str | None = None
+
+    def is_same(self, other: KnownFault) -> bool:
+        """A reboot may renumber the bus, and a lost GPU has no UUID."""
+        is_one = self.uuid == other.uuid if self.uuid and other.uuid else self.address == other.address
+        return is_one and self.cause == other.cause
 
 
-def _new(faults: list[Fault], earlier: list[Fault]) -> list[Finding]:
-    known = {fault.cause for fault in earlier if fault.finding.severity == "error"}
-    return [fault.finding for fault in faults if fault.finding.severity == "error" and fault.cause not in known]
+def known_faults(hardware: Hardware | None) -> list[KnownFault] | None:
+    """None if no driver could tell."""
+    return [fault for fault, __ in _errors(hardware)] if hardware and hardware.gpus else None
 
 
-def _is_one(one: GpuHealth, other: GpuHealth) -> bool:
-    """A reboot may renumber the bus, and a lost GPU has no UUID."""
-    return one.uuid == other.uuid if one.uuid and other.uuid else one.address == other.address
+def new_and_old(before: Sequence[KnownFault] | None, after: Hardware | None) -> tuple[list[Finding], list[Finding]]:
+    """The errors of `after`. Those of a node that could not be read before count as old."""
+    new: list[Finding] = []
+    old: list[Finding] = []
+    for fault, finding in _errors(after) if after else ():
+        (old if before is None or any(map(fault.is_same, before)) else new).append(finding)
+    return new, old
+
+
+def _errors(hardware: Hardware) -> Iterator[tuple[KnownFault, Finding]]:
+    places = [*((gpu.faults, gpu.address, gpu.uuid) for gpu in hardware.gpus), (hardware.faults, None, None)]
+    for faults, address, uuid in places:
+        for fault in faults:
+            if fault.finding.severity == "error":
+                yield KnownFault(fault.cause, address, uuid), fault.finding

@@ -17,6 +17,7 @@ from .._handoff.member import Member
 from .._health.rule import as_error
 from .._node_plan.builder import PlanBuilder
 from .._node_plan.node import DRIVER, SYSEXT
+from .._node_plan.peermem import lacks_peermem
 from .._reports.tables import describe_cards
 from . import security
 from .planning import planned, whole_role
@@ -81,6 +82,7 @@ def _driver_findings(builder: PlanBuilder, member: Member) -> list[Finding]:
         return errors
     if builder.verdict.finding:
         return [as_error(builder.verdict.finding)]
+    findings += filter(None, [lacks_peermem(builder)])
     unwritten = plan.has_step(DRIVER, "files")
     remedy = "Run gpufleet.nvidia.site with gpufleet_allow_reboot=true, which first writes the settings."
     return findings + [

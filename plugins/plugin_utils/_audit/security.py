@@ -8,12 +8,11 @@ from ...module_utils._common.codes import security as codes
 from ...module_utils._common.findings import Finding, Refusal
 from ...module_utils._driver import owner
 from ...module_utils._node.kernel import natural_order
-from ...module_utils._packages.kernel_holds import needs_held_kernel
 from .._handoff import member as owners
 from .._handoff.member import Member
 from .._node_plan.builder import PlanBuilder
 from .._node_plan.driver_pin import RAISE_THE_PIN
-from .._node_plan.kernel_hold import held_kernels
+from .._node_plan.kernel_hold import held_kernels, our_holds
 from .._settings.advisories import DRIVER, TOOLKIT
 
 _BY_ITS_OWNER = "Update it with its owner's own tools."
@@ -62,13 +61,9 @@ def _held_updates(builder: PlanBuilder) -> list[Finding]:
         for name, versions in offered.versions.items()
         if versions and natural_order(versions[0]) > natural_order(installed[name])
     ]
-    remedy = f"Run `apt-mark unhold {' '.join(held)}`, update the kernel, and reboot."
-    if needs_held_kernel(installed):
-        remedy = (
-            "To need no hold, run gpufleet.nvidia.upgrade with host_driver_modules=dkms. Otherwise drain the node, "
-            "upgrade the kernel and all held NVIDIA packages in one `apt-get install`, reboot, and run "
-            "gpufleet.nvidia.site."
-        )
+    theirs = [name for name in held if name not in our_holds(builder)]
+    unhold = f"`apt-mark unhold {' '.join(theirs)}`, and then " if theirs else ""
+    remedy = f"Run {unhold}gpufleet.nvidia.patch, which moves the kernel and the driver together."
     if waiting:
         return [codes.KERNEL_UPDATE_HELD.finding(f"A hold keeps back {', '.join(waiting)}.", remedy)]
     if all(offered.versions.values()):

@@ -57,6 +57,18 @@ def replace_files(texts: Mapping[Path, str], variable: str) -> None:
                     draft.replace(os.path.realpath(path))
 
 
+def write_private_folder(directory: str, name: str, files: Mapping[str, bytes], variable: str) -> Path:
+    """A new folder whose name begins with `name`, and which only its owner can read."""
+    parent = Path(directory).expanduser()
+    with writing(parent, variable):
+        parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        folder = Path(tempfile.mkdtemp(prefix=f"{name}-", dir=parent))
+        for file_name, content in files.items():
+            (folder / file_name).touch(mode=0o600)
+            (folder / file_name).write_bytes(content)
+    return folder
+
+
 @contextmanager
 def writing(path: Path, variable: str) -> Iterator[None]:
     try:

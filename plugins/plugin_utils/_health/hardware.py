@@ -35,4 +35,5 @@ def unread_log(seen: Observed) -> Finding | None:
 def needs_repair(member: Member) -> Finding | None:
     """The first fault, old or new, for which a GPU needs a reset, a reboot or replacing."""
     found = member.hardware.all_faults if member.hardware else []
-    return next((each.finding for each in found if each.action in (RESET, REBOOT, REPLACE)), None)
+    errors = [each for each in found if each.finding.severity == "error" and each.finding.code != FABRIC_DOWN.name]
+    return next((each.finding for each in errors if each.action in (RESET, REBOOT, REPLACE)), None)

@@ -2,10 +2,16 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
+
+from ...module_utils._cluster.nodes import KubeNode
 from ...module_utils._common.codes import audit as codes
 from ...module_utils._common.codes.cluster import NODE_NOT_READY
-from ...module_utils._common.findings import Finding
+from ...module_utils._common.codes.repair import NODE_QUARANTINED
+from ...module_utils._common.findings import Finding, Refusal
+from ...module_utils._common.redact import redact
 from .._handoff import serving
+from .._repair.record import record_of
 from .._reports.tables import abridge
 from . import operands, requested, runtime
 from .observed import Observed
@@ -29,10 +35,19 @@ def cordoned(seen: Observed) -> Finding | None:
     node, ours = seen.node, seen.member.left_out_of_service
     if node is None or not node.cordoned or operands.upgrade_in_progress(node):
         return None
+    if reason := _quarantined_for(node):
+        return NODE_QUARANTINED.finding(redact(reason), "Once it is well, run gpufleet.nvidia.repair to release it.")
     return codes.NODE_CORDONED.finding(
         f"Node {node.name} is cordoned{', by a run that has not finished with it' if ours else ''}.",
         "Run that playbook again." if ours else f"When its work is done, run `kubectl uncordon {node.name}`.",
     )
+
+
+def _quarantined_for(node: KubeNode) -> str | None:
+    """`repair` names a damaged record."""
+    with suppress(Refusal):
+        return record_of(node).quarantined
+    return None
 
 
 def pods_without_claim(seen: Observed) -> Finding | None:

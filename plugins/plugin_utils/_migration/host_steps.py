@@ -12,8 +12,8 @@ from ...module_utils._common.codes import node as node_codes
 from ...module_utils._common.codes.driver import PERSISTENCE_UNAVAILABLE
 from ...module_utils._common.findings import Finding, Refusal
 from ...module_utils._common.paths import PEERMEM_AT_BOOT
-from ...module_utils._driver.peermem import PEERMEM
 from ...module_utils._driver import health, owner
+from ...module_utils._driver.peermem import PEERMEM
 from ...module_utils._node.facts import Node
 from ...module_utils._node.toolkit import OPERATOR_DIRECTORY
 from ...module_utils._patch.steps import KernelContents

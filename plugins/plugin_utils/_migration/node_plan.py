@@ -9,6 +9,7 @@ from ...module_utils._common.codes import migration as codes
 from ...module_utils._common.findings import Refusal
 from ...module_utils._common.paths import MIGRATION
 from ...module_utils._driver import owner
+from ...module_utils._hardware.changes import known_faults
 from . import node_labels
 from .candidate import Candidate
 from .record import MIGRATE, ROLLBACK, STEPS, UPGRADE, Record, record_of_node, span
@@ -143,7 +144,12 @@ def _leaving(record: Record, candidate: Candidate, node: KubeNode) -> Record:
     recreated = details and details.mig_managed and record.direction != MIGRATE
     resources = {} if lost and not recreated else resources_of(node)
     return replace(
-        record, labels=node_labels.steering(node), resources=resources, cordoned=node.cordoned, cards=candidate.cards
+        record,
+        labels=node_labels.steering(node),
+        resources=resources,
+        cordoned=node.cordoned,
+        cards=candidate.cards,
+        faults=known_faults(candidate.member.hardware),
     )
 
 

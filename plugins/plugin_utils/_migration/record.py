@@ -13,6 +13,7 @@ from ...module_utils._cluster.snapshot import KubeNode
 from ...module_utils._common.codes import node as codes
 from ...module_utils._common.paths import MIGRATION, UPGRADED
 from ...module_utils._common.records import read_record
+from ...module_utils._hardware.changes import KnownFault
 from ...module_utils._node.facts import Node
 from ...module_utils._packages.installed import is_driver_package, is_toolkit_package
 from .._clients.decode import decode
@@ -94,6 +95,8 @@ class Record:
     # Seconds since the epoch.
     since: float | None = None
     until: float | None = None
+    # The hardware's, when it began. Older records have none.
+    faults: list[KnownFault] | None = None
 
     def as_stored(self) -> dict[str, Any]:
         return {"version": FORMAT_VERSION, **asdict(self)}
@@ -106,7 +109,8 @@ def record_of_node(node: KubeNode) -> Record | None:
 
 
 def parse_record(text: str, place: str, remedy: str = "Restore it from a backup.") -> Record:
-    stored = read_record(text, FORMAT_VERSION, [each.name for each in fields(Record)], place)
+    stored = read_record(text, FORMAT_VERSION, [each.name for each in fields(Record) if each.name != "faults"], place)
+    stored["faults"] = json.loads(text).get("faults")
     try:
         if stored["step"] in STEPS and stored["direction"] in DIRECTIONS:
             return decode(Record, stored)

@@ -29,7 +29,7 @@ def stored_record(node: Node) -> dict[str, Any] | None:
     record = read_record(text, FORMAT_VERSION, ("boot_id", "gpus", "cut_off"), IN_MAINTENANCE)
     # Release 1.0 wrote none of these.
     later = json.loads(text)
-    record |= {"operation": later.get("operation"), "notes": later.get("notes") or {}}
+    record |= {"operation": later.get("operation"), "notes": later.get("notes") or {}, "faults": later.get("faults")}
     return {**record, "was_healthy": later.get("was_healthy") is True}
 
 

@@ -30,7 +30,9 @@ def plan_peermem(builder: PlanBuilder) -> None:
     remedy = "Unless a program of yours cannot use that, set host_driver_peermem=false."
     needless = [codes.PEERMEM_NEEDLESS.finding(_NEEDLESS, remedy)] if _has_dma_buf(node) else []
     details = {"otherwise": f"{_NEEDLESS} {remedy}" if needless else ""}
-    builder.steps.append(Step("host_driver", "peermem", "Load nvidia-peermem, now and at boot", details, warnings=needless))
+    builder.steps.append(
+        Step("host_driver", "peermem", "Load nvidia-peermem, now and at boot", details, warnings=needless)
+    )
 
 
 def lacks_peermem(builder: PlanBuilder) -> Finding | None:

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 
 from ...module_utils._cluster import cordon
@@ -19,6 +19,8 @@ from ...module_utils._cluster.snapshot import Cluster
 from ...module_utils._common.codes.audit import MIG_INSTANCES_MISSING
 from ...module_utils._common.findings import Finding, Refusal
 from ...module_utils._common.paths import IN_MAINTENANCE
+from ...module_utils._hardware.changes import KnownFault, known_faults
+from .._clients.decode import decode
 from .._clients.node import Result
 from .._clients.shell.changes import operation, perform
 from .._handoff.member import OPERATOR, Member, describe_member, place
@@ -27,6 +29,7 @@ from .._handoff.waiting import Waiter, without_validator
 from .._node_plan.builder import PlanBuilder
 from .._node_plan.downtime import Downtime
 from .._rollout.context import Context, Step
+from .._rollout.hardware import refuse_new_faults
 from .._rollout.lineup import blockers_of
 from .._rollout.operation import Left, Route
 from .._rollout.progress import NodeProgress
@@ -60,6 +63,8 @@ class Maintained:
     # Whether a drain is requested of a Node that already has our cordon.
     was_out: bool = False
     daemon_sets: list[str] = field(default_factory=list)
+    # None where its hardware is not judged.
+    faults: list[KnownFault] | None = None
 
 
 class Maintenance:
@@ -94,7 +99,8 @@ class Maintenance:
     def observe(self, context: Context, *, undoing: bool) -> None:
         if not undoing:
             builder = self.look(context)
-            context.files.write(Maintained(self.downtime(context, builder), _member(builder)), context.host)
+            downtime, member = self.downtime(context, builder), _member(builder)
+            context.files.write(Maintained(downtime, member, faults=_faults_before(downtime, member)), context.host)
 
     def route(self, context: Context, entry: Entry) -> Route:
         with context.files.update(Maintained, context.host) as state:
@@ -152,9 +158,11 @@ class Maintenance:
         return Left(is_out=not progress.at_end and progress.step not in (*BEFORE_THE_CHANGE, "settle"))
 
     def save(self, context: Context) -> Result:
+        state = context.files.read(Maintained, context.host)
         record = {
             **planned_downtime(context).record,
-            "was_healthy": context.files.read(Maintained, context.host).was_healthy,
+            "was_healthy": state.was_healthy,
+            "faults": None if state.faults is None else [asdict(each) for each in state.faults],
             "operation": self.name if self.keeps_node else None,
             "notes": self.notes(context),
         }
@@ -166,6 +174,10 @@ class Maintenance:
         return {}
 
     def check(self, context: Context) -> Result:
+        state = context.files.read(Maintained, context.host)
+        # First, because the plugin withholds a GPU with a fault, and the wait for it would be in vain.
+        if state.member and state.faults is not None:
+            refuse_new_faults(context, state.faults, state.member)
         return _check_health(context)
 
     def settle(self, context: Context) -> Result:
@@ -177,7 +189,8 @@ class Maintenance:
 
     def observe_again(self, context: Context) -> None:
         with context.files.update(Maintained, context.host) as state:
-            state.member = _member(self.look(context)) if state.was_healthy else state.member
+            if state.was_healthy or state.faults is not None:
+                state.member = _member(self.look(context))
 
 
 def planned_downtime(context: Context) -> Downtime:
@@ -190,6 +203,13 @@ def planned_downtime(context: Context) -> Downtime:
 def _member(builder: PlanBuilder) -> Member:
     """With handoff's defaults: a node that differs from its variables still serves pods."""
     return describe_member(builder, StackSettings(), NodeSettings())
+
+
+def _faults_before(downtime: Downtime | None, member: Member) -> list[KnownFault] | None:
+    if downtime is None or downtime.request or downtime.loses_driver or not (downtime.drains or downtime.unfinished):
+        return None
+    stored = downtime.record.get("faults")
+    return known_faults(member.hardware) if stored is None else [decode(KnownFault, each) for each in stored]
 
 
 def _check_node(context: Context, node: str, state: Maintained) -> list[str]:

@@ -24,6 +24,7 @@ from .._migration.plan import Planner
 from .._migration.record import MIGRATE, ROLLBACK, UPGRADE, record_of_node
 from .._migration.service import must_serve, service_fault
 from .._rollout.context import Context, Step
+from .._rollout.hardware import refuse_new_faults
 from .._rollout.operation import Left, Route
 from .._rollout.queue import Entry
 from .._rollout.slots import Slots
@@ -161,12 +162,11 @@ def _wait_for_service(context: Context) -> Result:
 def _prove(context: Context) -> Result:
     """As playbook verify does."""
     node_plan, (stack, __, verify) = _node_plan(context), context.handoff
+    member = context.files.read(Candidate, context.host).member
+    refuse_new_faults(context, node_plan.record.faults, member)
     if not must_serve(node_plan):
         return {}
-    members, cluster = (
-        {context.host: context.files.read(Candidate, context.host).member},
-        context.acting.around(node_plan.node),
-    )
+    members, cluster = {context.host: member}, context.acting.around(node_plan.node)
     # A node that is restored with its old driver may still have its pods, and must not stay cordoned for that.
     seconds = 0 if node_plan.is_undo else min(verify.verify_timeout, verify.verify_pod_timeout)
     fault = once_free(

@@ -19,9 +19,9 @@ from .._node_plan.builder import PlanBuilder
 from .._node_plan.downtime import downtime_of
 from .._node_plan.sysext.plan import reboot_blocker
 from .._repair.ladder import Means, symptoms_of
-from .._repair.record import ANNOTATION, parse_record
+from .._repair.record import ANNOTATION, parse_record, record_of
 from .._repair.steps import RepairSteps
-from .._repair.triage import WITHHELD, Case, record_of
+from .._repair.triage import WITHHELD, Case
 from .._rollout.context import Context, Step
 from .._rollout.operation import Left, Route
 from .._rollout.progress import NodeProgress
@@ -103,7 +103,11 @@ class Repair(Planned):
         progress = context.files.read(NodeProgress, context.host)
         if not progress.failures or progress.step in ("slot", "save"):
             return super().route_after_failure(context, entry)
-        return Route() if progress.step in ("uncordon", "settle") else Route(["quarantine", "settle"], self.name, is_undo=True)
+        return (
+            Route()
+            if progress.step in ("uncordon", "settle")
+            else Route(["quarantine", "settle"], self.name, is_undo=True)
+        )
 
     def summary(self, context: Context, step: str) -> str:
         return _SUMMARIES.get(step) or super().summary(context, step)
@@ -122,7 +126,9 @@ class Repair(Planned):
 
     def left(self, context: Context, node: KubeNode | None) -> Left:
         is_quarantined = context.files.read(Case, context.host).record.quarantined is not None
-        if is_quarantined and not (node and (cordon.ANNOTATION in node.annotations or ANNOTATION not in node.annotations)):
+        if is_quarantined and not (
+            node and (cordon.ANNOTATION in node.annotations or ANNOTATION not in node.annotations)
+        ):
             return Left(is_out=False, outcome="QUARANTINED")
         return super().left(context, node)
 
@@ -148,4 +154,6 @@ def _means(builder: PlanBuilder) -> Means:
     # A virtual machine is restarted instead. The reset is a module's work, which a node without Python cannot run.
     is_virtual = node.hardware is not None and node.hardware.virtualization not in (None, "bare_metal")
     may_reset = fleet.allow_restart or fleet.allow_reboot
-    return Means(may_reset, fleet.allow_reboot, is_virtual or node.sysext is not None, blocker and blocker.message)
+    return Means(
+        may_reset, fleet.allow_reboot, is_virtual or node.sysext is not None, blocker.message if blocker else None
+    )

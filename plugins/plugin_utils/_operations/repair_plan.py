@@ -37,7 +37,12 @@ def settings(context: Context) -> RepairSettings:
 
 
 def steps(operation: Planned) -> dict[str, Step]:
-    return {"triage": triage, "save_evidence": save_evidence, "restart_plugins": restart_plugins, "plan": partial(_plan, operation)}
+    return {
+        "triage": triage,
+        "save_evidence": save_evidence,
+        "restart_plugins": restart_plugins,
+        "plan": partial(_plan, operation),
+    }
 
 
 def triage(context: Context) -> Result:
@@ -64,7 +69,11 @@ def triage(context: Context) -> Result:
         elif case.stays_quarantined:
             _note_quarantine(context, host, case)
         elif case.not_ours and not fleet[host].downtime.unfinished:
-            note(context, host, NoWork(f"{case.not_ours.code} is not for repair", [replace(case.not_ours, severity="warning")]))
+            note(
+                context,
+                host,
+                NoWork(f"{case.not_ours.code} is not for repair", [replace(case.not_ours, severity="warning")]),
+            )
         elif not (case.symptoms or case.record.quarantined or case.record.tried or fleet[host].downtime.unfinished):
             note(context, host, NoWork("healthy"))
     return {"faulty": [host for host in fleet_of(context) if cases[host].symptoms and not context.task.check_mode]}
@@ -79,14 +88,18 @@ def _note_quarantine(context: Context, host: str, case: Case) -> None:
 def save_evidence(context: Context) -> Result:
     """Without it the node is left as it is, since a reset or a reboot would wipe it."""
     case, desired, now = context.files.read(Case, context.host), settings(context), datetime.now(timezone.utc)
-    collect = partial(evidence.collect, timeout=context.settings.host_driver.probe_timeout, report_timeout=desired.bug_report_timeout)
+    collect = partial(
+        evidence.collect, timeout=context.settings.host_driver.probe_timeout, report_timeout=desired.bug_report_timeout
+    )
     try:
         with refusing_lost_host():
             found = ProbedHost(context.task.shell).settle(collect)
         when = now.isoformat(timespec="seconds")
         summary = evidence.summary(context.host, case.node, when, case.member, case.symptoms, case.record)
         name = f"{quote(context.host, safe='')}-{now:%Y%m%dT%H%M%SZ}"
-        folder = write_private_folder(desired.evidence_dir, name, {**found.files, "summary.txt": summary.encode()})
+        folder = write_private_folder(
+            desired.evidence_dir, name, {**found.files, "summary.txt": summary.encode()}, "node_repair_evidence_dir"
+        )
     except Refusal as refusal:
         note(context, context.host, refusal.findings[0])
         return {}
@@ -107,7 +120,10 @@ def restart_plugins(context: Context) -> Result:
         return {"changed": bool(cases)}
     for case in cases.values():
         context.acting.pass_checkpoint(Checkpoint(str(case.node), restart_pods=case.plugins))
-    members, waiter = {host: case.member for host, case in cases.items()}, Waiter(context.looking, context.task.say, _PLUGIN_SECONDS)
+    members, waiter = (
+        {host: case.member for host, case in cases.items()},
+        Waiter(context.looking, context.task.say, _PLUGIN_SECONDS),
+    )
     waiter.until_none(partial(pending_faults, members))
     for host, member in members.items():
         if waiter.last_seen and not pending_faults({host: member}, waiter.last_seen):

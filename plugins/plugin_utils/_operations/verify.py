@@ -9,6 +9,7 @@ from .._acceptance.verdict import POD
 from .._clients.node import Result
 from .._handoff.proof import applicants_among, level_columns, pending_faults, proof_table, prove
 from .._handoff.waiting import Waiter
+from .._health.hardware import needs_repair
 from .._reports.outcome import Outcome
 from .._rollout.context import Context, Step
 from .._rollout.queue import limit_of
@@ -37,6 +38,7 @@ def check(context: Context) -> Result:
     waiter.until_none(partial(pending_faults, members))
     run_pods, cluster = not task.check_mode, waiter.last_seen or context.acting.cluster().indexed()
     faults = prove(members, context.acting, stack, verify, run_pods=run_pods, seen=cluster, checks_isolation=True)
+    faults |= {host: fault for host in faults if (fault := needs_repair(members[host]))}
     desired = {host: context.files.find(VerifySettings, host) or verify for host in faults}
     applicants = applicants_among(members, cluster, faults, desired) if run_pods else {}
     at_once = limit_of([context.settings.gpufleet.max_unavailable], len(faults))

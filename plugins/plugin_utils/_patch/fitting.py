@@ -9,10 +9,10 @@ from typing import Any, cast
 from ...module_utils._common.codes import patch as codes
 from ...module_utils._common.findings import Finding, Refusal
 from ...module_utils._driver import owner
+from ...module_utils._driver.peermem import PEERMEM
 from ...module_utils._packages.installed import is_driver_package
 from ...module_utils._packages.managers import APT, ZYPPER, manager_for
 from ...module_utils._packages.preview import Change, Preview
-from ...module_utils._driver.peermem import PEERMEM
 from ...module_utils._patch.steps import Startup
 from .._migration import upgrade
 from .._migration.package_targets import complete_target

@@ -13,7 +13,7 @@ from ...module_utils._driver import health, owner
 from ...module_utils._node.facts import Node
 from ...module_utils._packages.managers import APT, manager_for
 from ...module_utils._packages.preview import Change
-from ...module_utils._patch.steps import KernelContents, Startup
+from ...module_utils._patch.steps import Startup
 from .._clients.decode import decode
 from .._clients.node import DRIVER, PACKAGES, operate
 from .._clients.shell.changes import operation, perform

@@ -86,7 +86,11 @@ def ladder_for(symptoms: Sequence[Symptom], record: Record, means: Means) -> Lad
     resets = resets and RESET not in record.tried and not means.no_reset
     steps = [RESET] if resets and means.may_reset else []
     if means.no_reboot:
-        return Ladder(steps, f"it cannot be rebooted: {means.no_reboot.rstrip('.')}", None if steps or not resets else "gpufleet_allow_restart")
+        return Ladder(
+            steps,
+            f"it cannot be rebooted: {means.no_reboot.rstrip('.')}",
+            None if steps or not resets else "gpufleet_allow_restart",
+        )
     if not means.may_reboot:
         lacks = "gpufleet_allow_restart" if resets and not steps else "gpufleet_allow_reboot"
         return Ladder(steps, "a reboot is next, and gpufleet_allow_reboot is not set", lacks)

@@ -7,6 +7,7 @@ import time
 from collections.abc import Collection
 from dataclasses import asdict, dataclass, field, fields, replace
 
+from ...module_utils._cluster.nodes import KubeNode
 from ...module_utils._common.codes.node import RECORD_UNREADABLE
 from ...module_utils._common.records import read_record
 from .._clients.decode import decode
@@ -47,6 +48,10 @@ class Record:
         now = time.time()
         history = [*self.history, *([Repaired(self.causes, now)] if self.tried else [])]
         return replace(Record(), history=[each for each in history if now - each.time < _MEMORY_SECONDS])
+
+
+def record_of(node: KubeNode) -> Record:
+    return parse_record(node.annotations.get(ANNOTATION), f"Annotation {ANNOTATION} of Node {node.name}")
 
 
 def parse_record(text: str | None, place: str) -> Record:

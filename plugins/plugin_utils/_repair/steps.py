@@ -70,7 +70,9 @@ class RepairSteps:
     def note_on_host(self) -> None:
         if self._case.node is None:
             text = self._case.record.as_text()
-            perform(self._context.task.shell, [operation("write", REPAIR, text) if text else operation("remove", REPAIR)])
+            perform(
+                self._context.task.shell, [operation("write", REPAIR, text) if text else operation("remove", REPAIR)]
+            )
 
     def restart_stack(self) -> None:
         """A plugin offers a GPU again only when it starts, and a reset takes the MIG instances."""
@@ -88,7 +90,9 @@ class RepairSteps:
 
     def check(self, member: Member, level: str) -> Result:
         context, symptoms = self._context, symptoms_of(member)
-        fault = next((each.finding for each in symptoms), None) or member.driver_fault or self._in_cluster(member, level)
+        fault = (
+            next((each.finding for each in symptoms), None) or member.driver_fault or self._in_cluster(member, level)
+        )
         self._save(replace(self._case, member=member, fault=fault, symptoms=symptoms or self._case.symptoms))
         if fault:
             context.say(f"not well yet: {fault.message}")
@@ -106,7 +110,9 @@ class RepairSteps:
         failure, node = self._context.files.read(NodeProgress, self._context.host).failures[0], self._node()
         self._resume()
         reason = failure.findings[0].message if failure.findings else failure.cause
-        owns = self._case.record.owns_cordon or (node is not None and (not node.cordoned or cordon.ANNOTATION in node.annotations))
+        owns = self._case.record.owns_cordon or (
+            node is not None and (not node.cordoned or cordon.ANNOTATION in node.annotations)
+        )
         self._note(replace(self._case.record, quarantined=reason[:1000], owns_cordon=owns))
         if node:
             # Without the annotation it is to other playbooks as an administrator's cordon, and uses up no limit.

@@ -16,7 +16,7 @@ from .._handoff import serving
 from .._handoff.member import Member, Placed
 from .._handoff.proof import first_fault
 from .ladder import Ladder, Means, Symptom, ladder_for, symptoms_of
-from .record import ANNOTATION, Record, parse_record
+from .record import Record, record_of
 
 WITHHELD = "withheld"
 _ALLOCATORS = ("device-plugin", "kubelet-plugin")
@@ -49,11 +49,9 @@ class Case:
 
     @property
     def stays_quarantined(self) -> bool:
-        return bool(self.symptoms and self.record.quarantined and not self.ladder.steps and (self.is_cordoned or not self.node))
-
-
-def record_of(node: KubeNode) -> Record:
-    return parse_record(node.annotations.get(ANNOTATION), f"Annotation {ANNOTATION} of Node {node.name}")
+        return bool(
+            self.symptoms and self.record.quarantined and not self.ladder.steps and (self.is_cordoned or not self.node)
+        )
 
 
 def plugins_on(cluster: Cluster, node: KubeNode) -> list[str]:
@@ -62,7 +60,9 @@ def plugins_on(cluster: Cluster, node: KubeNode) -> list[str]:
 
 def with_node(case: Case, placed: Placed, cluster: Cluster) -> Case:
     node, symptoms = placed.node, symptoms_of(placed.member)
-    case = replace(case, record=record_of(node), node=node.name, is_cordoned=node.cordoned, plugins=plugins_on(cluster, node))
+    case = replace(
+        case, record=record_of(node), node=node.name, is_cordoned=node.cordoned, plugins=plugins_on(cluster, node)
+    )
     fault = None if symptoms or not serving.has_stack(cluster) else first_fault(placed, cluster)
     # The plugin never takes back its word that a GPU is unhealthy.
     if fault and case.plugins and _is_withheld(placed, cluster, fault):
@@ -80,7 +80,11 @@ def _is_withheld(placed: Placed, cluster: Cluster, fault: Finding) -> bool:
     details, offered = placed.member.details, serving.offered(placed.node)
     instances = sum(details.mig_instances.values()) - sum(gpu.mig_mode for gpu in details.gpus) if details else 0
     is_short = sum(offered.values()) + len(placed.node.dra_devices) < len(placed.member.device_ids) + instances
-    return fault.code == GPU_COUNT_MISMATCH.name and is_short and all(each.ready for each in cluster.operands_on(placed.node.name))
+    return (
+        fault.code == GPU_COUNT_MISMATCH.name
+        and is_short
+        and all(each.ready for each in cluster.operands_on(placed.node.name))
+    )
 
 
 def quarantine_finding(case: Case, why: str, cause: str) -> Finding:

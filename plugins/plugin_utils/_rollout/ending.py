@@ -109,7 +109,11 @@ def _describe_failure(
     outcome.findings += [each for each in first.findings if each not in outcome.findings]
     causes = "\nGoing back failed too: ".join(failure.cause for failure in progress.failures)
     if left and left.outcome:
-        outcome.text, outcome.error, outcome.last_word = left.outcome, causes, f"{left.outcome}. Its failed task above has the cause."
+        outcome.text, outcome.error, outcome.last_word = (
+            left.outcome,
+            causes,
+            f"{left.outcome}. Its failed task above has the cause.",
+        )
         return
     name = f"Node {entry.node}" if entry.node else "The host"
     remedy = f"To try again, run: {context.command()()}"

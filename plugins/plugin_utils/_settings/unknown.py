@@ -17,11 +17,13 @@ KNOWN = frozenset(
         "gpufleet_files_json",
         *migration.ALL_VARIABLES,
         *audit.OWN_VARIABLES,
-        *patch.OWN_VARIABLES, *repair.OWN_VARIABLES,
+        *patch.OWN_VARIABLES,
+        *repair.OWN_VARIABLES,
     )
 )
 _PREFIXES = tuple(
-    f"{prefix}_" for prefix in (*node.GROUPS, handoff.PREFIX, migration.PREFIX, audit.PREFIX, patch.PREFIX, repair.PREFIX)
+    f"{prefix}_"
+    for prefix in (*node.GROUPS, handoff.PREFIX, migration.PREFIX, audit.PREFIX, patch.PREFIX, repair.PREFIX)
 )
 # What the collection sets itself: a fact, the hooks' variables, and the results that an AWX workflow hands on.
 _OUTPUTS = re.compile(

@@ -1,6 +1,5 @@
 """What firmware, the initramfs, udev and systemd do to the kernel, and what failing hardware does."""
 
-import os
 import subprocess
 import sys
 import tarfile

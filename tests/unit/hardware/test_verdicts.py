@@ -4,7 +4,7 @@ import random
 
 import pytest
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.host import Completed
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._hardware.changes import new_faults
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._hardware.changes import known_faults, new_and_old
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._hardware.kernel_log import reset_marker
 
 from tests.support.gpu_reports import REMAP_FAILED, REMAP_PENDING, WIDTH, address, hardware, smi_report, uuid, xid
@@ -185,9 +185,9 @@ def test_how_nvidia_smi_ends_counts_too(answer, code, action):
         (hardware(REMAP_FAILED), hardware({**REMAP_FAILED, "uuid": uuid(9)}), ["gpu_memory_failed"]),
         (hardware(), hardware({"ecc_mode/pending_ecc": "Disabled"}), []),
         (hardware(), hardware(log=SXID.format("20034, Fatal")), ["nvswitch_sxid"]),
-        (None, hardware(REMAP_PENDING), ["gpu_repair_pending"]),
+        (None, hardware(REMAP_PENDING), []),
         (hardware(REMAP_PENDING), None, []),
     ],
 )
 def test_only_an_error_that_the_gpu_did_not_have_is_new(before, after, new):
-    assert [finding.code for finding in new_faults(before, after)] == new
+    assert [finding.code for finding in new_and_old(known_faults(before), after)[0]] == new

@@ -21,7 +21,7 @@ _QUIET = {"DEBIAN_FRONTEND": "noninteractive"}
 def recover(host: Host, added: Sequence[str], error: str, output: str) -> Finding:
     """Take out the packages that the failed install `added`, if it left any package half configured."""
     # The purge deletes the log, so read it first.
-    logs = [log for log in host.glob("/var/lib/dkms/nvidia*/*/build/make.log") if compiler_errors(host.read(log) or "")]
+    logs = [log for log in host.glob("/var/lib/dkms/*/*/build/make.log") if compiler_errors(host.read(log) or "")]
     # DKMS names the log of the build that failed. Others are left from earlier failures.
     logs = [log for log in logs if log in error + output]
     newest = max(logs, key=lambda log: host.mtime(log) or 0, default=None)
@@ -30,9 +30,13 @@ def recover(host: Host, added: Sequence[str], error: str, output: str) -> Findin
     outcome = _undo(host, added)
     if newest:
         log = host.read(KEPT_LOG) or ""
+        # A new kernel has DKMS build everybody's modules.
+        name = newest.split("/")[4]
+        what, remedy = "The module", _build_remedy(host, log)
+        if not name.startswith("nvidia"):
+            what, remedy = f"Module {name}", f"Install a release of {name} that supports this kernel."
         return driver.DKMS_BUILD_FAILED.finding(
-            f"The module does not compile: {compiler_errors(log)} {outcome}",
-            f"{_build_remedy(host, log)} The whole log is in {KEPT_LOG}.",
+            f"{what} does not compile: {compiler_errors(log)} {outcome}", f"{remedy} The whole log is in {KEPT_LOG}."
         )
     return packages.PACKAGE_INSTALL_FAILED.finding(
         f"{redact(_cause(error, output))} {outcome}", "Fix that, and run again."
