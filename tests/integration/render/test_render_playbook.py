@@ -4,7 +4,6 @@ import json
 
 import pytest
 import yaml
-from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._handoff.declared import describe
 
 from tests.support.audit import ServedFleet, codes
 from tests.support.offline import DECLARED, environment
@@ -14,9 +13,7 @@ from tests.support.runner import launch
 def test_each_host_is_read_with_its_own_variables_and_a_second_run_changes_nothing(tmp_path):
     fleet = ServedFleet()
     fleet.serve("audited")
-    report = fleet.report()
-    report["nodes"]["audited"]["description"] = describe(fleet.members["audited"])
-    (tmp_path / "report.json").write_text(json.dumps(report))
+    (tmp_path / "report.json").write_text(json.dumps(fleet.report()))
     hosts = {
         "cpu": {"gpufleet_declared": {"gpu": "none"}},
         "mig": {"gpufleet_declared": "{{ card }}", "card": DECLARED, "operator_handoff_mig_layout": {"1g.10gb": 2}},
