@@ -33,6 +33,15 @@ def mixed(lab, tmp_path):
     return [f"--inventory={source}" for source in sources]
 
 
+def with_least_rights(lab, folder):
+    """The option for the AWX example's account."""
+    lab.kubectl("apply", f"--filename={CHECKOUT}/examples/awx/rbac.yaml")
+    config = json.loads(lab.kubectl("config", "view", "--raw", "--minify", "--flatten", "--output=json").stdout)
+    config["users"][0]["user"] = {"token": lab.kubectl("create", "token", "gpufleet", "-nkube-system").stdout.strip()}
+    (folder / "kubeconfig").write_text(json.dumps(config))
+    return f"-egpufleet_kubeconfig={folder}/kubeconfig"
+
+
 def texts(folder):
     return {file.name: file.read_text() for file in folder.iterdir()}
 
@@ -59,7 +68,8 @@ def test_the_script_the_values_and_a_second_run_bring_up_a_mixed_fleet(lab, mixe
             assert script.wait(120) == 0
         finally:
             script.kill()
-    assert table(run(lab, "handoff", *as_files).text)["gpu1"] == "drained, handed over"
+    finished = run(lab, "handoff", *as_files, with_least_rights(lab, tmp_path)).text
+    assert table(finished)["gpu1"] == "drained, handed over", finished
     assert "1g.5gb" in lab.node("gpu1").run("nvidia-smi -L").stdout
 
     prove(lab, *mixed)
@@ -84,6 +94,8 @@ def test_the_script_the_values_and_a_second_run_bring_up_a_mixed_fleet(lab, mixe
     rendered = run(lab, "render", *mixed, report, f"-eoperator_handoff_output_dir={reported}").text
     assert (texts(reported), "declaration_differs" in rendered) == (texts(live), False)
 
-    (tmp_path / "dead.ini").write_text("gpu1 ansible_ssh_executable=false\n")
+    (tmp_path / "no-answer").write_text("#!/bin/sh\nexit 255\n")
+    (tmp_path / "no-answer").chmod(0o755)
+    (tmp_path / "dead.ini").write_text(f"gpu1 ansible_ssh_executable={tmp_path}/no-answer\n")
     without = run(lab, "handoff", *as_files, f"--inventory={tmp_path}/dead.ini", rc=4)
     assert (texts(live), "[hosts_left_out]" in without.text) == (texts(declared), True), without
