@@ -24,6 +24,7 @@ FAULTS: dict[str, tuple[Record, list[tuple[int, str]]]] = {
     "needs_reboot": ({"recovery": "Reboot"}, [_GSP_TIMEOUT]),
     "hung": ({"hung": True}, [_GSP_TIMEOUT]),
     "application": ({}, [(13, "Graphics SM Warp Exception: Out Of Range Address"), (43, "Ch 00000008")]),
+    "contained": ({}, [(94, "Contained: SM (0x1). RST: No, D-RST: No")]),
     "hot": ({"hot": True}, []),
     "narrow_link": ({"lanes": 8}, []),
     "nvlink_down": ({"nvlinks_down": 1}, []),
@@ -42,7 +43,7 @@ def plant(fault: str, index: str) -> int:
     changes, xids = FAULTS[fault]
     with kernel.running() as running:
         gpu = running.gpus[int(index)]
-        gpu.update(changes)
+        gpu.update(changes, xids=[*gpu.get("xids", ()), *(number for number, __ in xids)])
         slot = gpu["address"].removesuffix(".0")
         _log(f"NVRM: GPU at PCI:{slot}: {gpu['uuid']}")
         _log(*(f"NVRM: Xid (PCI:{slot}): {number}, pid='<unknown>', name=<unknown>, {text}" for number, text in xids))

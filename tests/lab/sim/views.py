@@ -142,6 +142,7 @@ def gpu_table(gpus: list[Record]) -> str:
 
 def reports(gpus: list[Record], version: str) -> Files:
     files: Files = {"hung": ""} if any(gpu.get("hung") for gpu in gpus) else {}
+    files["xids"] = "".join(f"{gpu['uuid']} {number}\n" for gpu in gpus for number in gpu.get("xids", ()))
     for minor, gpu in enumerate(gpus):
         files[f"report-{minor}"] = smi_report.gpu_element(gpu, minor, int(version.partition(".")[0]))
         files[f"nvlinks-{minor}"] = smi_report.nvlink_lines(gpu)

@@ -7,6 +7,7 @@ container's script (files/operand) has passed its own checks and made the pipe /
 import contextlib
 import os
 import weakref
+from collections import Counter
 from collections.abc import Collection, Generator, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -147,6 +148,10 @@ class Container:
             instances = {pair.partition("=")[2]: pair.partition("=")[0] for pair in pairs.split()}
             found.append(Gpu(int(minor), address, name, uuid, int(memory), state == "lost", mode, instances))
         return found
+
+    def xids(self) -> Counter[tuple[str, int]]:
+        """Of this boot, by UUID and number."""
+        return Counter((line.split()[0], int(line.split()[1])) for line in self._nvml("xids").splitlines())
 
     def driver_root(self) -> str:
         """Return the root that the pod was told of, or else the one that the operator's validator found."""

@@ -14,6 +14,7 @@ from .wire import field
 
 _MOUNTS = "/var/run/nvidia-container-devices"
 _CDI_KIND = "k8s.device-plugin.nvidia.com/gpu"
+_OF_APPLICATIONS = (13, 31, 43, 45, 68, 109)
 
 
 def run(container: Container) -> Steps:
@@ -63,6 +64,7 @@ def _resources(gpus: list[Gpu], strategy: str) -> dict[str, dict[str, str]]:
 class _Plugin:
     def __init__(self, container: Container, config: plugin_config.Config, name: str, cards: dict[str, str]) -> None:
         self._container, self._config, self._cards = container, config, cards
+        self._earlier_xids = container.xids()
         self._replicas = config.replicas.get(name, 1)
         self.resource = f"{name}.shared" if self._replicas > 1 and config.rename else name
 
@@ -73,6 +75,8 @@ class _Plugin:
         sent = None
         while context.is_active():
             well = {gpu.uuid for gpu in self._container.gpus() if not gpu.is_lost}
+            # As upstream, it hears only of those since its start, and never calls such a GPU healthy again.
+            well -= {uuid for uuid, xid in self._container.xids() - self._earlier_xids if xid not in _OF_APPLICATIONS}
             if well != sent:
                 sent = well
                 yield b"".join(
