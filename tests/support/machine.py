@@ -44,6 +44,8 @@ class Machine(Host):
 
     def run(self, argv, timeout=60, env=None) -> Completed:
         self.commands.append(list(argv))
+        if argv[0] == "dpkg-query" and argv[-1].endswith(r"${db:Status-Abbrev}\t${binary:Package}\n"):
+            return Completed(0, "".join(f"{status} \t{name}\n" for name, (status, *__) in self.packages.items()))
         if argv[0] == "dpkg-query":
             rows = self.packages.items()
             lines = (f"{s} \t{name.partition(':')[0]}\t{name}\t{v}\t{depends}\n" for name, (s, v, depends) in rows)

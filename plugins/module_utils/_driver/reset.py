@@ -26,7 +26,7 @@ def reset_gpus(_module: AnsibleModule, host: Host, uuids: Sequence[str]) -> Repl
     modes = host.run([*smi, "--query-gpu=uuid,persistence_mode", "--format=csv,noheader"], timeout=_SECONDS).stdout
     persistent = [uuid for uuid in uuids if f"{uuid}, Enabled" in modes]
     try:
-        must_run(host, ["systemctl", "stop", "--", *monitors] if monitors else [])
+        _command_all(host, "stop", monitors)
         for uuid in persistent:
             host.run([*smi, "-pm", "0", "-i", uuid], timeout=_SECONDS)
         # In one call, which linked GPUs before Ampere need.
@@ -38,5 +38,10 @@ def reset_gpus(_module: AnsibleModule, host: Host, uuids: Sequence[str]) -> Repl
     finally:
         for uuid in persistent:
             host.run([*smi, "-pm", "1", "-i", uuid], timeout=_SECONDS)
-        must_run(host, ["systemctl", "start", "--", *monitors] if monitors else [])
+        _command_all(host, "start", monitors)
     return {"error": None if done.ok else " ".join(done.output.split())[:500] or f"It exited with {done.rc}."}
+
+
+def _command_all(host: Host, verb: str, units: Sequence[str]) -> None:
+    if units:
+        must_run(host, ["systemctl", verb, "--", *units])

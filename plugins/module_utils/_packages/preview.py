@@ -56,8 +56,6 @@ class Simulation:
 @dataclass(frozen=True)
 class Preview:
     simulations: list[Simulation] = field(default_factory=list)
-    updates: list[Simulation] = field(default_factory=list)
-    tells_security: bool = False
     # Newest first.
     versions: dict[str, list[str]] = field(default_factory=dict)
     ubuntu_drivers: str = ""
@@ -67,3 +65,5 @@ class Preview:
     enabled_stream: str = ""
     # By package and version, its priority under apt's preferences.
     priorities: dict[str, dict[str, int]] = field(default_factory=dict)
+    updates: list[Simulation] = field(default_factory=list)
+    tells_security: bool = False

@@ -94,7 +94,7 @@ def _store(host: Host, loader: BootLoader, default: str) -> None:
     edit = [_tool(host, "editenv"), f"{boot_menu.grub_directory(host)}/grubenv"]
     must_run(host, [*edit, "unset", "next_entry"])
     if loader.kind == SAVED:
-        must_run(host, [*edit, "set", f"saved_entry={default}"] if default else [*edit, "unset", "saved_entry"])
+        must_run(host, [*edit, *(("set", f"saved_entry={default}") if default else ("unset", "saved_entry"))])
 
 
 def _entry(host: Host, loader: BootLoader, release: str) -> str:

@@ -31,6 +31,8 @@ FORMAT_VERSION = 1
 CDI_SPECS = "/etc/cdi/"
 _OF_PACKAGES = (
     f"{CDI_SPECS}nvidia*",
+    # The toolkit's package has its script write this, and leaves it at a purge.
+    CONFIG,
     PERSISTENCE_LINK,
     STREAM_FILE,
     ZypperLocks.path,
@@ -82,7 +84,7 @@ def begin_change(module: AnsibleModule, host: Host, paths: Iterable[str] = (), *
     ledger = _stored(host) or _first(host, inventory)
     _note_changes(host, ledger, inventory, is_late=True)
     edited = [f"{name}*" for path in paths for name in dict.fromkeys((path, host.realpath(path)))]
-    patterns = [*edited, *_OF_RKE2, CONFIG] if of_runtime else list(_OF_PACKAGES)
+    patterns = [*edited, *_OF_RKE2, f"{CONFIG}*"] if of_runtime else list(_OF_PACKAGES)
     listed = {name: sorted(names) for name, names in inventory._asdict().items()}
     ledger.pending = {**listed, "patterns": patterns, "files": _matching(host, patterns)}
     _store(module, host, ledger)

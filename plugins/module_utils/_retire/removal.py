@@ -98,7 +98,8 @@ def remove_packages(
         backend.apply(Transaction(remove=packages))
     if any(map(is_driver_package, packages)) and not any(map(is_driver_package, backend.inventory().installed)):
         remove_dkms_leftovers(host)
-    must_run(host, ["rpm", "--erase", *keys] if keys else [])
+    if keys:
+        must_run(host, ["rpm", "--erase", *keys])
     end_change(module, host)
 
 
@@ -110,7 +111,8 @@ def remove_files(module: AnsibleModule, host: Host, files: list[str], initramfs:
         if file.endswith(("gpufleet.conf", OPERATORS_HOOK)):
             with contextlib.suppress(OSError):
                 os.rmdir(os.path.dirname(file))
-    must_run(host, ["update-grub"] if paths.KERNEL_PIN in files else [])
+    if paths.KERNEL_PIN in files:
+        must_run(host, ["update-grub"])
     must_run(host, initramfs)
 
 

@@ -13,8 +13,9 @@ from ...module_utils._cluster.relabel import NodePatch
 from ...module_utils._common.codes.migration import VALUES_PENDING
 from ...module_utils._common.codes.node import STEP_INEFFECTIVE
 from ...module_utils._common.findings import Refusal
+from ...module_utils._common.paths import ORIGIN
 from ...module_utils._node.toolkit import ACCEPT_MOUNTS, ACCEPT_UNPRIVILEGED, CONFIG
-from .._clients.node import Result
+from .._clients.node import PACKAGES, Result, operate
 from .._clients.shell.changes import perform
 from .._clients.shell.probed_host import ProbedHost
 from .._handoff import partitions
@@ -125,8 +126,14 @@ def _waiter(context: Context, node: str | None = None) -> Waiter:
 
 
 def _switch(context: Context, name: str, *, on: bool) -> Result:
-    text = ProbedHost(context.task.shell).settle(lambda host: host.read(CONFIG)) or ""
-    perform(context.task.shell, set_switch(text, name, on=on))
+    task = context.task
+    text, has_ledger = ProbedHost(task.shell).settle(lambda host: (host.read(CONFIG) or "", host.exists(ORIGIN)))
+    # Or `retire` would take this change for somebody else's.
+    if has_ledger:
+        operate(task.execute, PACKAGES, "begin_change", {"paths": []})
+    perform(task.shell, set_switch(text, name, on=on))
+    if has_ledger:
+        operate(task.execute, PACKAGES, "end_change", {})
     return {"changed": True}
 
 

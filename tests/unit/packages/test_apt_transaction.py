@@ -40,7 +40,7 @@ def node(machine, monkeypatch):
 
 def changes(machine):
     """The commands that change something, without their options."""
-    asking = {"dpkg-query", "--print-architecture", "--simulate"}
+    asking = {"dpkg-query", "--print-architecture", "--simulate", "showauto"}
     return [" ".join(w for w in argv if w[0] != "-") for argv in machine.commands if not asking & set(argv)]
 
 

@@ -224,4 +224,4 @@ def test_the_roles_take_the_planners_steps_in_its_order(world, hooks):
 def test_a_record_of_format_version_1_opens_whole():
     text = (Path(__file__).parents[1] / "migration/fixtures/record-v1.json").read_text()
     stored = {key: value for key, value in json.loads(text).items() if key != "note"}
-    assert parse_record(text, "the fixture").as_stored() == stored
+    assert parse_record(text, "the fixture").as_stored() == {**stored, "faults": None}

@@ -10,6 +10,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._common import saved_files
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.findings import Refusal
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.host import Completed
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._packages.installed import (
@@ -21,7 +22,6 @@ from ansible_collections.gpufleet.nvidia.plugins.module_utils._packages.preview 
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._packages.rpm import dnf, repositories, zypper
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._packages.rpm.database import Rpm, version_order
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._packages.rpm.locks import locks_of
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._swap import settings
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._swap.leftovers import remove_dkms_leftovers
 
 from tests.support.rpm_planning import RpmMachine
@@ -174,10 +174,10 @@ def test_a_file_that_a_purge_took_returns_with_its_selinux_context(tmp_path, mon
     module = SimpleNamespace(
         selinux_enabled=lambda: True, selinux_default_context=lambda __: [], set_context_if_different=lambda *__: False
     )
-    saved = settings._read([str(file)])
+    saved = saved_files.read_files([str(file)])
     file.unlink()
     labels.clear()
-    settings._write(module, saved)
+    saved_files.put_files(module, saved)
     assert (file.read_text(), list(labels.values())) == ("options nvidia\n", [context])
 
 
