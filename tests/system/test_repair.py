@@ -20,6 +20,7 @@ HEALTHY = "nothing to do: healthy"
 def fleet(lab):
     run(lab, "site", RESTART, "-egpufleet_max_unavailable=2")
     run(lab, "handoff", RESTART, REGISTRY)
+    run(lab, "verify")
     return lab
 
 

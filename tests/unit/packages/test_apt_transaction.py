@@ -24,7 +24,9 @@ INSTALL = {"packages": ["nvidia-smi=2", "gcc-12", "libcuda1"], "sources": {}, "u
 
 
 def ask(host, operation, arguments, *, check_mode=False, operations=None):
-    module = SimpleNamespace(params={"operation": operation, "arguments": arguments}, check_mode=check_mode)
+    module = SimpleNamespace(
+        params={"operation": operation, "arguments": arguments}, check_mode=check_mode, selinux_enabled=lambda: False
+    )
     return perform(module, host, operations or OPERATIONS)
 
 
