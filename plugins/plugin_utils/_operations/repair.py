@@ -76,7 +76,13 @@ class Repair(Planned):
             case = replace(known, member=member, symptoms=symptoms or withheld)
         else:
             record = parse_record(builder.node.files.get(REPAIR), REPAIR)
-            case = Case(member, _means(builder), record, symptoms, not_ours=None if symptoms else member.driver_fault)
+            case = Case(
+                member,
+                _means(builder, check_mode=context.task.check_mode),
+                record,
+                symptoms,
+                not_ours=None if symptoms else member.driver_fault,
+            )
         context.files.write(case, context.host)
         if not case.ladder.steps:
             return HostWork(downtime_of(builder, [], drains=False, operation=self.name), member)
@@ -144,7 +150,8 @@ def _take(work: _Work, context: Context) -> Result:
     return {"changed": True, **(work(RepairSteps(context)) or {})}
 
 
-def _means(builder: PlanBuilder) -> Means:
+def _means(builder: PlanBuilder, *, check_mode: bool) -> Means:
+    """Check mode needs no permission, and shows every step."""
     node, fleet = builder.node, builder.settings.gpufleet
     blocker = reboot_blocker(builder) or next_boot_finding(node.kernel, node.driver, converging=False)
     try:
@@ -153,7 +160,10 @@ def _means(builder: PlanBuilder) -> Means:
         blocker = refusal.findings[0]
     # A virtual machine is restarted instead. The reset is a module's work, which a node without Python cannot run.
     is_virtual = node.hardware is not None and node.hardware.virtualization not in (None, "bare_metal")
-    may_reset = fleet.allow_restart or fleet.allow_reboot
+    may_reboot = fleet.allow_reboot or check_mode
     return Means(
-        may_reset, fleet.allow_reboot, is_virtual or node.sysext is not None, blocker.message if blocker else None
+        fleet.allow_restart or may_reboot,
+        may_reboot,
+        is_virtual or node.sysext is not None,
+        blocker.message if blocker else None,
     )
