@@ -23,6 +23,7 @@ from .._handoff.driver_upgrade import driver_pod
 from .._handoff.member import OPERATOR, Member
 from .._handoff.proof import pending_faults
 from .._handoff.waiting import Waiter
+from .._reports.tables import abridge
 from .._rollout.context import Context
 from .._rollout.progress import NodeProgress
 from .ladder import symptoms_of
@@ -156,8 +157,8 @@ class RepairSteps:
 
 def _staying(labels: list[str], cluster: Cluster) -> list[Finding]:
     leaving = {each.name for each in cluster.daemon_sets if not each.selector.keys().isdisjoint(labels)}
-    pods = [each for each in cluster.operands if each.daemon_set in leaving]
-    return [OPERANDS_STUCK.finding(f"Pod {each.name} still has the GPUs open.", "") for each in pods]
+    pods = [each.name for each in cluster.operands if each.daemon_set in leaving]
+    return [OPERANDS_STUCK.finding(f"These pods still have the GPUs open: {abridge(pods)}.", "")] if pods else []
 
 
 def _without_driver(member: Member, cluster: Cluster) -> list[Finding]:
