@@ -1,4 +1,4 @@
-"""`patch`: the system's packages, the kernel and the driver together, with a way back."""
+"""`patch`: the system's packages, the kernel and the driver together, with a rollback."""
 
 from __future__ import annotations
 
