@@ -53,7 +53,7 @@ test-lab test-versions:
 	@[ "$$CI" != true ]
 endif
 
-bench: $(READY) ## Time the PARTS planning, site, hosts, migration and nodes (all but planning need root)
+bench: $(READY) ## Time the PARTS planning, render, site, hosts, migration and nodes (the last four need root)
 	@PYTHONPATH=$(ANSIBLE_COLLECTIONS_PATH) .venv/bin/python -m tests.bench $(PARTS)
 
 lab-up: $(READY) ## Start the lab with PROFILE; then run `. .lab/env`

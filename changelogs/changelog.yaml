@@ -221,3 +221,59 @@ releases:
         - The page fits a narrow screen, and ``version_drift`` counts nodes where there are more than three.
         - Letters outside ASCII are written to ``values.yaml`` as they are.
     release_date: '2026-12-31'
+  3.0.0:
+    changes:
+      breaking_changes:
+        - An audit's report has ``schema_version`` 3, with the new layer ``hardware``. ``gpu_lost`` and ``inforom_corrupted``
+          are now in that layer, so update programs and any ``audit_query`` that look for them under ``driver``.
+        - With ``files`` delivery, ``handoff`` now labels and drains nodes and closes the hosts' toolkits, once the
+          values are applied. For the files alone, run ``render``, or give ``handoff`` a read-only account.
+        - A MIG config now holds only the fleet's cards, and alerts add values for the exporter's ServiceMonitor.
+          Run ``handoff`` once on all GPU hosts.
+        - If Flux applies your ``objects.yaml``, annotate the namespace and the NVIDIADriver objects as ``docs/gitops.md``
+          says before you set ``operator_handoff_gitops_path``.
+        - Apply ``examples/awx/rbac.yaml`` again. Playbook ``patch`` needs the right to patch DaemonSet ``kured``.
+        - '``upgrade`` now also drains nodes with the operator''s driver, if ``operator_handoff_driver_version`` names
+          another version than they run. To upgrade only the hosts'' own drivers, leave those nodes out with ``--limit``.'
+        - '``verify`` and ``audit`` now fail a node whose GPU needs a reset, a reboot or replacing. Run ``audit``
+          to find such nodes, and then ``repair``.'
+      major_changes:
+        - New playbook ``patch`` updates the OS, the kernel and the driver together, and restores the old kernel and
+          driver if a node fails.
+        - New playbook ``repair`` saves a failing GPU's evidence, and then resets it, reboots the node or puts it
+          in quarantine.
+        - New playbook ``retire`` removes what the collection put on a node.
+        - New playbook ``render`` writes the files for Git with no SSH, cluster or root, from ``gpufleet_declared``
+          or a saved audit.
+        - '``upgrade`` changes the operator''s driver with a canary and a test pod, and puts the old version back
+          after a failure.'
+        - New module ``nvidia_gpu_health`` gives each GPU an action, from nvidia-smi and the kernel log or from saved
+          files.
+        - '``audit`` checks the hardware, and warns with ``hardware_drift`` where like nodes differ.'
+        - '``verify`` has the levels ``diagnostics`` and ``bandwidth``, in ``operator_handoff_verify_level``.'
+      minor_changes:
+        - A new hardware fault keeps a node cordoned in any rollout. One that it had before is a warning.
+        - '``host_driver_peermem`` loads ``nvidia-peermem``, now and at boot.'
+        - '``audit_previous_report`` shows new, fixed and standing faults, each with the date on which it was first
+          seen.'
+        - '``audit`` writes ``report.csv``, and Prometheus metrics to ``audit_metrics_file``. ``audit_cluster_name``
+          names the cluster in a report.'
+        - '``audit`` warns of a host that differs from ``gpufleet_declared``.'
+        - New alerts ``NvidiaGpuFatalXid``, ``NvidiaGpuMissing``, ``NvidiaGpuExporterDown`` and ``NvidiaGpuNodeUnmonitored``,
+          and a Grafana dashboard.
+        - '``NvidiaDevicePluginUnavailable`` is a warning for each node, after 30 minutes.'
+        - '``NvidiaGpuMemoryNearlyFull`` has the severity ``info``, and fires only for an idle GPU.'
+        - Argo CD's project, namespace and destination, and Flux's source and secret, are variables. With ``operator_handoff_gitops_path``
+          the controller applies every object.
+        - The files for Git are the AWX artifact ``gpufleet_files_json``. Values with ``env`` entries or URL queries
+          need ``operator_handoff_publish_env``.
+        - '``operator_handoff_admission_action=warn`` makes the admission policy only warn. The plan lists the running
+          pods that it would deny.'
+        - The AWX example has forks, schedules, workflows with approvals, a job that commits the files, and an image
+          that builds from mirrors.
+      bugfixes:
+        - Alerts turn on the exporter's ServiceMonitor, without which they had no data on charts before 26.7.
+        - '``NvidiaGpuUncorrectableErrors`` stays on while the fault does.'
+        - With ``files`` delivery, a node gets its MIG layout once the values are applied.
+        - A node that is down no longer blocks files that would be the same without it.
+    release_date: '2026-12-31'

@@ -7,7 +7,7 @@ from __future__ import annotations
 DOCUMENTATION = r"""
 module: nvidia_gpu_health
 short_description: Find GPUs with hardware faults, and say what each needs
-version_added: 2.0.0
+version_added: 3.0.0
 description:
   - Reads C(nvidia-smi -q -x), the NVLinks' state and this boot's kernel log, with the host's driver or the GPU
     Operator's, and gives each GPU one action. It needs root to read the log.

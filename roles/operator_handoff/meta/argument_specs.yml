@@ -184,7 +184,7 @@ argument_specs:
         choices: [privileged, none]
         default: privileged
       operator_handoff_alerts:
-        description: Add a PrometheusRule, and the exporter's metric list and ServiceMonitor that it needs.
+        description: Add a PrometheusRule, a Grafana dashboard, and the exporter's metric list and ServiceMonitor.
         type: bool
         default: false
       operator_handoff_alert_labels:

@@ -53,7 +53,7 @@ def test_the_importer_accepts_the_tarball_and_finds_every_roles_readme(importer,
     assert (done.returncode, "ERROR" in said, "WARNING" in said) == (0, False, False), said
     contents = json.loads((tmp_path / "importer_result.json").read_text())["docs_blob"]["contents"]
     roles = [each for each in contents if each["content_type"] == "role"]
-    assert [bool(each["readme_html"]) for each in roles] == [True] * 8
+    assert [bool(each["readme_html"]) for each in roles] == [True] * 11
 
 
 def test_the_tarball_has_the_manual_and_nothing_of_the_workshop(tarball):
