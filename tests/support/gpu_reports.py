@@ -73,9 +73,13 @@ def nvlink_status(*active: int) -> str:
     return "".join(f"GPU {index}: Invented (UUID: {uuid(index)})\n{links(each)}" for index, each in enumerate(active))
 
 
-def hardware(*gpus: dict[str, str], log: str = QUIET_LOG, nvlinks: tuple[int, ...] = (), **readings):
+def readings(*gpus: dict[str, str], log: str = QUIET_LOG, nvlinks: tuple[int, ...] = (), **others) -> Readings:
     report, links = Completed(0, smi_report(*gpus or [{}])), Completed(0, nvlink_status(*nvlinks))
-    return judge(Readings(**{"report": report, "nvlinks": links, "events": parse_events(log), **readings}))
+    return Readings(**{"report": report, "nvlinks": links, "events": parse_events(log), **others})
+
+
+def hardware(*gpus: dict[str, str], **others):
+    return judge(readings(*gpus, **others))
 
 
 def show_hardware(machine, *gpus: dict[str, str], log: str = QUIET_LOG) -> None:

@@ -7,7 +7,9 @@ from dataclasses import replace
 from functools import partial
 
 from ...module_utils._cluster import cordon
+from ...module_utils._cluster.checkpoint import Checkpoint
 from ...module_utils._cluster.nodes import KubeNode
+from ...module_utils._common.codes.cluster import ROLLOUT_HALTED
 from ...module_utils._common.findings import Refusal
 from ...module_utils._common.paths import REPAIR
 from ...module_utils._driver.health import next_boot_finding
@@ -15,8 +17,10 @@ from ...module_utils._hardware.health import REBOOT
 from .._clients.node import Result
 from .._handoff.member import describe_member
 from .._migration.target_state import refuse_broken_config
+from .._node_plan import absence
 from .._node_plan.builder import PlanBuilder
 from .._node_plan.downtime import downtime_of
+from .._node_plan.node import unmanaged_partitions
 from .._node_plan.sysext.plan import reboot_blocker
 from .._repair.ladder import Means, symptoms_of
 from .._repair.record import ANNOTATION, parse_record, record_of
@@ -46,6 +50,7 @@ _IN_CLUSTER: Mapping[str, _Work] = {
     "before_reboot": RepairSteps.before_reboot,
     "verify": RepairSteps.restart_stack,
     "conclude": RepairSteps.conclude,
+    "uncordon": RepairSteps.close,
     "quarantine": RepairSteps.quarantine,
 }
 _ON_NODE: Mapping[str, _Work] = {"reset": RepairSteps.reset, "note_on_host": RepairSteps.note_on_host}
@@ -83,13 +88,17 @@ class Repair(Planned):
                 symptoms,
                 not_ours=None if symptoms else member.driver_fault,
             )
+        case = replace(case, is_unfinished=absence.left_to(builder.node, None) == self.name)
         context.files.write(case, context.host)
         if not case.ladder.steps:
+            # The cluster may yet show a fault that needs a reboot.
+            has_instances = member.details is not None and member.details.mig_instances
+            builder.mig_at_risk = unmanaged_partitions(builder) if has_instances else {}
             return HostWork(downtime_of(builder, [], drains=False, operation=self.name), member)
         return self.work(context, builder, [], reboots=REBOOT in case.ladder.steps, stops_gpus=True)
 
     def needs_slot(self, context: Context) -> bool:
-        return bool(context.files.read(Case, context.host).ladder.steps) or self._has_drained(context)
+        return context.files.read(Case, context.host).has_slot
 
     def route(self, context: Context, entry: Entry) -> Route:
         if entry.node:
@@ -97,8 +106,11 @@ class Repair(Planned):
             record = record_of(context.looking.around(entry.node).cluster().nodes[0])
             context.files.write(replace(context.files.read(Case, context.host), record=record), context.host)
         case, downtime = context.files.read(Case, context.host), planned_downtime(context)
-        if not (case.symptoms or case.record.quarantined or case.record.tried or downtime.unfinished):
+        if not (case.symptoms or case.is_open):
             return Route(reason="its fault has gone")
+        needs_drain = bool(case.ladder.steps) and not downtime.drains
+        if needs_drain or (not case.has_slot and (downtime.drains or downtime.unfinished)):
+            raise ROLLOUT_HALTED.refusal("The node has changed since the plan.", "Run again.")
         if not downtime.drains:
             return Route(["change", *RETURN], self.name)
         route = super().route(context, entry)
@@ -114,6 +126,12 @@ class Repair(Planned):
             if progress.step in ("uncordon", "settle")
             else Route(["quarantine", "settle"], self.name, is_undo=True)
         )
+
+    def checkpoint(self, context: Context, node: str, step: str) -> Checkpoint:
+        """The boot that was last seen is the one before a reboot, after which step `booted` has waited."""
+        wanted = super().checkpoint(context, node, step)
+        is_rebooted = REBOOT in context.files.read(Case, context.host).taken
+        return replace(wanted, boot_id=None) if is_rebooted else wanted
 
     def summary(self, context: Context, step: str) -> str:
         return _SUMMARIES.get(step) or super().summary(context, step)
@@ -140,10 +158,6 @@ class Repair(Planned):
 
     def steps(self) -> dict[str, Step]:
         return {"observe": partial(observe, self), **repair_plan.steps(self)}
-
-    def _has_drained(self, context: Context) -> bool:
-        state = context.files.find(Maintained, context.host)
-        return bool(state and state.downtime and state.downtime.drains)
 
 
 def _take(work: _Work, context: Context) -> Result:

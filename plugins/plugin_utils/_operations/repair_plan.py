@@ -68,13 +68,13 @@ def triage(context: Context) -> Result:
             note(context, host, refused[host])
         elif case.stays_quarantined:
             _note_quarantine(context, host, case)
-        elif case.not_ours and not fleet[host].downtime.unfinished:
+        elif case.not_ours and not (case.is_unfinished if case.is_nvsentinels else case.is_open):
             note(
                 context,
                 host,
                 NoWork(f"{case.not_ours.code} is not for repair", [replace(case.not_ours, severity="warning")]),
             )
-        elif not (case.symptoms or case.record.quarantined or case.record.tried or fleet[host].downtime.unfinished):
+        elif not (case.symptoms or case.is_open):
             note(context, host, NoWork("healthy"))
     return {"faulty": [host for host in fleet_of(context) if cases[host].symptoms and not context.task.check_mode]}
 
@@ -143,7 +143,10 @@ def _plan(operation: Planned, context: Context) -> Result:
             continue
         end = "Check it, and release it" if not case.symptoms else f"Put it in quarantine, because {ladder.then}"
         lines.append("If the fault stays: put it in quarantine" if ladder.steps else end)
-        downtime = replace(work.downtime, lines=lines, drains=bool(ladder.steps))
+        at_risk = work.downtime.mig_at_risk if ladder.steps else {}
+        downtime = replace(work.downtime, lines=lines, drains=bool(ladder.steps), mig_at_risk=at_risk)
+        # A quarantine or a release must not wait for the limit, but must for a job that is at work on the node.
+        context.files.write(replace(case, has_slot=bool(ladder.steps or downtime.unfinished)), host)
         context.files.write(replace(work, downtime=downtime), host)
     return plan(operation, context)
 

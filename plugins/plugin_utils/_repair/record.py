@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import time
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field, fields, replace
 
 from ...module_utils._cluster.nodes import KubeNode
@@ -57,7 +58,8 @@ def record_of(node: KubeNode) -> Record:
 def parse_record(text: str | None, place: str) -> Record:
     if text is None:
         return Record()
-    try:
-        return decode(Record, read_record(text, FORMAT_VERSION, [each.name for each in fields(Record)], place))
-    except (KeyError, TypeError, AttributeError):
-        raise RECORD_UNREADABLE.refusal(f"{place} is damaged.", "Delete it.") from None
+    stored = read_record(text, FORMAT_VERSION, [each.name for each in fields(Record)], place)
+    if all(isinstance(stored[key], list) for key in ("tried", "causes", "paused", "history")):
+        with suppress(KeyError, TypeError, AttributeError):
+            return decode(Record, stored)
+    raise RECORD_UNREADABLE.refusal(f"{place} is damaged.", "Delete it.")

@@ -28,7 +28,7 @@ from .._rollout.context import Context
 from .._rollout.progress import NodeProgress
 from .ladder import symptoms_of
 from .record import ANNOTATION, Record
-from .triage import Case, plugins_on, quarantine_finding
+from .triage import Case, has_rollouts_cordon, plugins_on, quarantine_finding
 
 # The operator's pods that keep every GPU open, by the label that puts each on a Node. The last is for other people's.
 _MONITORS = ("device-plugin", "gpu-feature-discovery", "dcgm", "dcgm-exporter", "mig-manager", "client")
@@ -42,9 +42,10 @@ class RepairSteps:
     def take_up(self) -> Result:
         """What an earlier run has left: labels that are off, and the quarantine's cordon."""
         case = self._case
-        if case.node and case.record.owns_cordon:
+        node = self._node() if case.record.owns_cordon else None
+        if node and cordon.ANNOTATION not in node.annotations:
             patch = NodePatch(annotations={cordon.ANNOTATION: cordon.as_record(cordon.MAINTENANCE)})
-            self._context.acting.patch_nodes({case.node: patch})
+            self._context.acting.patch_nodes({node.name: patch})
         self._resume()
         self._save(replace(self._case, fault=case.symptoms[0].finding if case.symptoms else None))
         # Such a node is only checked: it was quarantined, or an earlier run's step may have made it well.
@@ -100,20 +101,22 @@ class RepairSteps:
         return {"is_well": fault is None}
 
     def conclude(self) -> None:
-        """Raises the reason for a quarantine, or else notes that the node is well."""
+        """Raises the reason for a quarantine."""
         case = self._case
         if fault := case.fault:
             why = case.ladder.then if symptoms_of(case.member) else "it has not passed its test"
             raise Refusal(quarantine_finding(case, why, fault.message))
-        self._note(case.record.once_well())
+
+    def close(self) -> None:
+        """Only after the uncordon, since until then the record is what brings a later run back to the node."""
+        if not self._context.files.read(NodeProgress, self._context.host).route.is_undo:
+            self._note(self._case.record.once_well())
 
     def quarantine(self) -> None:
         failure, node = self._context.files.read(NodeProgress, self._context.host).failures[0], self._node()
         self._resume()
         reason = failure.findings[0].message if failure.findings else failure.cause
-        owns = self._case.record.owns_cordon or (
-            node is not None and (not node.cordoned or cordon.ANNOTATION in node.annotations)
-        )
+        owns = self._case.record.owns_cordon or (node is not None and (not node.cordoned or has_rollouts_cordon(node)))
         self._note(replace(self._case.record, quarantined=reason[:1000], owns_cordon=owns))
         if node:
             # Without the annotation it is to other playbooks as an administrator's cordon, and uses up no limit.

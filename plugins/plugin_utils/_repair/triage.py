@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
 
+from ...module_utils._cluster import cordon
 from ...module_utils._cluster.neighbours import NVSENTINEL
 from ...module_utils._cluster.snapshot import Cluster, KubeNode
 from ...module_utils._common.codes.cluster import NEIGHBOUR_AT_WORK
@@ -29,7 +30,13 @@ class Case:
     record: Record = field(default_factory=Record)
     symptoms: list[Symptom] = field(default_factory=list)
     node: str | None = None
+    # By a cordon that no rollout would lift or count.
     is_cordoned: bool = False
+    # Whether an earlier `repair` was cut off on it.
+    is_unfinished: bool = False
+    is_nvsentinels: bool = False
+    # As planned, since a slot that was not taken cannot be renewed.
+    has_slot: bool = False
     # The pods that offer its GPUs.
     plugins: list[str] = field(default_factory=list)
     # A fault that is not for `repair`, or another controller's claim on the node.
@@ -41,7 +48,14 @@ class Case:
 
     @property
     def ladder(self) -> Ladder:
+        if self.is_nvsentinels:
+            return Ladder(then="NVSentinel is working on it")
         return ladder_for(self.symptoms, self.record, self.means) if self.symptoms else Ladder()
+
+    @property
+    def is_open(self) -> bool:
+        """Whether an earlier `repair` has left it to a later one."""
+        return bool(self.record.quarantined or self.record.tried or self.is_unfinished)
 
     @property
     def needs_only_plugin(self) -> bool:
@@ -49,9 +63,13 @@ class Case:
 
     @property
     def stays_quarantined(self) -> bool:
-        return bool(
-            self.symptoms and self.record.quarantined and not self.ladder.steps and (self.is_cordoned or not self.node)
-        )
+        is_at_rest = (self.is_cordoned or not self.node) and not self.is_unfinished
+        return bool(self.symptoms and self.record.quarantined and not self.ladder.steps and is_at_rest)
+
+
+def has_rollouts_cordon(node: KubeNode) -> bool:
+    """Not one that the user has asked for."""
+    return node.annotations.get(cordon.ANNOTATION) == cordon.as_record(cordon.MAINTENANCE)
 
 
 def plugins_on(cluster: Cluster, node: KubeNode) -> list[str]:
@@ -60,18 +78,17 @@ def plugins_on(cluster: Cluster, node: KubeNode) -> list[str]:
 
 def with_node(case: Case, placed: Placed, cluster: Cluster) -> Case:
     node, symptoms = placed.node, symptoms_of(placed.member)
-    case = replace(
-        case, record=record_of(node), node=node.name, is_cordoned=node.cordoned, plugins=plugins_on(cluster, node)
-    )
+    case = replace(case, record=record_of(node), node=node.name, plugins=plugins_on(cluster, node))
+    case = replace(case, is_cordoned=node.cordoned and not has_rollouts_cordon(node))
     fault = None if symptoms or not serving.has_stack(cluster) else first_fault(placed, cluster)
     # The plugin never takes back its word that a GPU is unhealthy.
     if fault and case.plugins and _is_withheld(placed, cluster, fault):
         symptoms, fault = [Symptom(WITHHELD, REBOOT, fault)], None
-    if (state := node.labels.get(NVSENTINEL)) and (symptoms or case.record.quarantined):
+    if (state := node.labels.get(NVSENTINEL)) and (symptoms or case.is_open):
         claim = NEIGHBOUR_AT_WORK.finding(
             f"NVSentinel is working on Node {node.name} ({redact(state)}).", "Run again if it gives up."
         )
-        return replace(case, symptoms=[], not_ours=claim)
+        return replace(case, symptoms=[], not_ours=claim, is_nvsentinels=True)
     return replace(case, symptoms=symptoms, not_ours=None if symptoms else fault or case.not_ours)
 
 
