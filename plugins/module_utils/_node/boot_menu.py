@@ -10,6 +10,7 @@ from .._common.host import Host
 
 # SUSE calls an arm64 kernel Image.
 IMAGE = "(?:vmlinuz|Image)-"
+_DEFAULT = re.compile(r"""(?m)^[ \t]*(?:export +)?GRUB_DEFAULT=(?:"([^"]*)"|'([^']*)'|([^\s;]*))""")
 _LOADER_VARIABLE = "/sys/firmware/efi/efivars/{}-4a67b082-0a4c-41cf-b6c7-440b29bb8c4f"
 
 
@@ -28,17 +29,28 @@ def grub_directory(host: Host) -> str:
 
 def grub_default(host: Host, ignoring: str = "") -> str:
     files = (file for file in ("/etc/default/grub", *host.glob("/etc/default/grub.d/*.cfg")) if file != ignoring)
-    defaults = re.findall(r"(?m)^GRUB_DEFAULT=(.*)", "\n".join(host.read(file) or "" for file in files))
-    return str(defaults[-1].strip("\"' \r")) if defaults else "0"
+    defaults = _DEFAULT.findall("\n".join(host.read(file) or "" for file in files))
+    return "".join(defaults[-1] if defaults else ()) or "0"
+
+
+def grub_config(host: Host) -> str:
+    """Under UEFI, RHEL 8 has it only on the EFI partition, and a link to it."""
+    return host.read(f"{grub_directory(host)}/grub.cfg") or host.read("/etc/grub2-efi.cfg") or ""
 
 
 def grub_environment(host: Host) -> dict[str, str]:
-    return dict(re.findall(r"(?m)^(\w+)=(.+)", host.read(f"{grub_directory(host)}/grubenv") or ""))
+    """On btrfs, SUSE's GRUB keeps next_entry in the file system's header, which only its editor reads."""
+    directory = grub_directory(host)
+    text = host.read(f"{directory}/grubenv") or ""
+    if "\nenv_block=" in text:
+        editor = f"{os.path.basename(directory)}-editenv"
+        text += "\n" + host.run([editor, f"{directory}/grubenv", "list"]).stdout
+    return dict(re.findall(r"(?m)^(\w+)=(.+)", text))
 
 
 def grub_entry_of(host: Host, release: str) -> str | None:
     """As grub-reboot takes it. Not the menu's first entry, which is always the newest kernel's."""
-    config = host.read(f"{grub_directory(host)}/grub.cfg") or ""
+    config = grub_config(host)
     if _reads_entries(config):
         files = (file for file in host.glob("/boot/loader/entries/*.conf") if _release_in(host.read(file)) == release)
         return next((os.path.basename(file).removesuffix(".conf") for file in files), None)
@@ -60,7 +72,7 @@ def next_entry(host: Host, order: Callable[[str], list[tuple[int, str]]]) -> str
     entry = environment.get("next_entry", environment.get("saved_entry", "0") if entry == "saved" else entry)
     if not re.fullmatch(r"\d+(>\d+)?", position := entry.strip("\"' \r")):
         return entry
-    config, indexes = host.read(f"{grub_directory(host)}/grub.cfg") or "", [int(each) for each in position.split(">")]
+    config, indexes = grub_config(host), [int(each) for each in position.split(">")]
     if not _reads_entries(config):
         return _grub_entry_at(config, indexes)
     # The RHEL family keeps a file for each kernel, and its GRUB lists them from the highest version down.

@@ -38,14 +38,19 @@ class BootLoader:
 
 
 def observe_boot_loader(host: Host, running: str) -> BootLoader:
-    if boot_menu.is_systemd_boot(host):
-        return BootLoader(SYSTEMD_BOOT, boot_menu.loader_variable(host, "LoaderEntryDefault"))
     if running not in installed_kernels(host):
         return BootLoader(obstacle="the running kernel is not in /boot, so something else chooses it")
+    if boot_menu.is_systemd_boot(host):
+        if _listed_entry(host, running) is None:
+            return BootLoader(obstacle="`bootctl list --json=short` shows no entry for the running kernel")
+        return BootLoader(SYSTEMD_BOOT, boot_menu.loader_variable(host, "LoaderEntryDefault"))
     if not (boot_menu.grub_entry_of(host, running) and host.which(_tool(host, "reboot"))):
         return BootLoader(obstacle="the node has neither GRUB nor systemd-boot with an entry for its kernel")
     probe = (_tool(host, "probe"), f"{boot_menu.grub_directory(host)}/grubenv")
     storage = " ".join(host.run([probe[0], f"--target={each}", probe[1]]).stdout for each in ("abstraction", "fs"))
+    if "env_block" in boot_menu.grub_config(host):
+        # This GRUB writes to the file system's header instead.
+        storage = storage.replace("btrfs", "")
     falls_back, default = not _READ_ONLY.search(storage), boot_menu.grub_default(host, ignoring=KERNEL_PIN)
     if default == "saved":
         return BootLoader(SAVED, boot_menu.grub_environment(host).get("saved_entry", ""), None, falls_back)
@@ -98,16 +103,19 @@ def _store(host: Host, loader: BootLoader, default: str) -> None:
 
 
 def _entry(host: Host, loader: BootLoader, release: str) -> str:
-    if loader.kind == SYSTEMD_BOOT:
-        listed = json.loads(host.run(["bootctl", "list", "--json=short"]).stdout or "[]")
-        entry = next((each["id"] for each in listed if each.get("version") == release), None)
-    else:
-        entry = boot_menu.grub_entry_of(host, release)
+    entry = (_listed_entry if loader.kind == SYSTEMD_BOOT else boot_menu.grub_entry_of)(host, release)
     if entry is None:
         raise codes.BOOT_LOADER_UNFIT.refusal(
             f"The boot menu has no entry for kernel {release}.", "Generate the menu anew, and run again."
         )
-    return str(entry)
+    return entry
+
+
+def _listed_entry(host: Host, release: str) -> str | None:
+    """An older bootctl refuses the option, or ignores it."""
+    text = host.run(["bootctl", "list", "--json=short"]).stdout
+    listed = json.loads(text) if text.startswith("[") else []
+    return next((each["id"] for each in listed if each.get("version") == release), None)
 
 
 def _require_next(host: Host, release: str) -> None:

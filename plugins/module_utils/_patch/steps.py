@@ -37,6 +37,8 @@ class Startup:
     other_modules: list[OtherModule] = field(default_factory=list)
     # Whether a package has asked for a reboot.
     reboot_requested: bool = False
+    # Whether the running kernel has them.
+    has_headers: bool = True
 
 
 @dataclass(frozen=True)
@@ -53,6 +55,7 @@ def read_startup(_module: AnsibleModule, host: Host) -> Reply:
         installed_kernels(host),
         observe_other_modules(host, running),
         any(map(host.exists, _REBOOT_MARKERS)),
+        host.exists(f"/lib/modules/{running}/build"),
     )
     return {"startup": asdict(startup)}
 

@@ -34,6 +34,7 @@ COMPUTED = {
     "reset.py {*smi}": "nvidia-smi",
     "boot_loader.py {*command}": "bootctl grub-reboot",
     "boot_loader.py {probe[0]}": "grub-probe",
+    "boot_menu.py {editor}": "grub-editenv",
     "boot_loader.py {*edit}": "grub-editenv",
     "modules.py {*query}": "dpkg-query rpm",
     "toolkit.py {*words}": "systemd-sysupdate",
