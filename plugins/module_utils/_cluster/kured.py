@@ -17,12 +17,14 @@ _TIME = "%Y-%m-%dT%H:%M:%S"
 
 
 def daemon_sets(kubectl: Kubectl) -> list[Object]:
-    return kubectl.items("daemonsets", "--all-namespaces", "--field-selector=metadata.name=kured")
+    """Its chart names it after the release."""
+    found = kubectl.items("daemonsets", "--all-namespaces")
+    return [each for each in found if each["metadata"]["name"] == "kured" or _runs_kured(each)]
 
 
 def holders(kured: Object) -> list[str]:
     """Its lock names one Node, or with --concurrency a list of them."""
-    return re.findall(r'"nodeID":\s*"([^"]+)"', kured["metadata"].get("annotations", {}).get(LOCK, ""))
+    return re.findall(r'"nodeID":\s*"([^"]+)"', kured["metadata"].get("annotations", {}).get(_annotation(kured), ""))
 
 
 def hold(kubectl: Kubectl, node: str, seconds: int, timeout: int) -> None:
@@ -35,10 +37,15 @@ def hold(kubectl: Kubectl, node: str, seconds: int, timeout: int) -> None:
 
 def _try(kubectl: Kubectl, kured: Object, node: str, seconds: int) -> str | None:
     metadata, places = kured["metadata"], _concurrency(kured)
-    text = metadata.get("annotations", {}).get(LOCK)
-    stored = json.loads(text or "{}")
-    locks = [each for each in (stored.get("locks") or [] if places > 1 else [stored]) if _is_in_force(each)]
-    theirs = [each for each in locks if not each["nodeID"].startswith(_OURS)]
+    try:
+        stored = json.loads(metadata.get("annotations", {}).get(_annotation(kured)) or "{}")
+        locks = [each for each in (stored.get("locks") or [] if places > 1 else [stored]) if _is_in_force(each)]
+        theirs = [each for each in locks if not each["nodeID"].startswith(_OURS)]
+    except (ValueError, TypeError, AttributeError):
+        # kured cannot take a lock that it cannot read.
+        return None
+    if seconds and any(each["nodeID"] == node for each in theirs):
+        return f"kured is still rebooting Node {node}"
     if theirs and places == 1:
         # An administrator's lock names no Node, and serves as well as ours.
         is_rebooting = seconds and kubectl.find("node", theirs[0]["nodeID"])
@@ -51,7 +58,7 @@ def _try(kubectl: Kubectl, kured: Object, node: str, seconds: int) -> str | None
     until = max([time.time() + seconds, *(map(_end, ours) if others else ())])
     lock = {
         "nodeID": _OURS + ",".join(names),
-        "created": time.strftime(f"{_TIME}Z", time.gmtime()),
+        "created": time.strftime(f"{_TIME}Z", time.gmtime(time.time())),
         "TTL": max(1, round(until - time.time())) * 10**9,
     }
     # All places, since one would become free when kured ends a reboot elsewhere.
@@ -59,7 +66,7 @@ def _try(kubectl: Kubectl, kured: Object, node: str, seconds: int) -> str | None
     value = {"maxOwners": places, "locks": wanted} if places > 1 else lock
     change = {
         "resourceVersion": metadata["resourceVersion"],
-        "annotations": {LOCK: json.dumps(value) if wanted else None},
+        "annotations": {_annotation(kured): json.dumps(value) if wanted else None},
     }
     options = (f"--namespace={metadata['namespace']}", "--type=merge", f"--patch={json.dumps({'metadata': change})}")
     patched = kubectl.attempt("patch", "daemonset", metadata["name"], *options)
@@ -70,17 +77,39 @@ def _try(kubectl: Kubectl, kured: Object, node: str, seconds: int) -> str | None
     )
 
 
+def _containers(daemon_set: Object) -> list[Object]:
+    return list(daemon_set.get("spec", {}).get("template", {}).get("spec", {}).get("containers", ()))
+
+
+def _runs_kured(daemon_set: Object) -> bool:
+    programs = (
+        name for each in _containers(daemon_set) for name in (each.get("image", ""), *each.get("command", ())[:1])
+    )
+    return any(re.search(r"(^|/)kured([:@][^/]*)?$", name) for name in programs)
+
+
+def _annotation(kured: Object) -> str:
+    return _option(kured, "lock-annotation") or LOCK
+
+
 def _concurrency(kured: Object) -> int:
-    containers = kured["spec"]["template"]["spec"]["containers"]
+    text = _option(kured, "concurrency")
+    return max(1, int(text)) if text.isdecimal() else 1
+
+
+def _option(kured: Object, name: str) -> str:
+    containers = _containers(kured)
     words = [word for each in containers for word in (*each.get("command", ()), *each.get("args", ()))]
-    words += [f"{each['name']}={each.get('value')}" for container in containers for each in container.get("env", ())]
-    found = re.findall(r"(?:--concurrency[= ]|KURED_CONCURRENCY=)(\d+)", " ".join(words))
-    return max(1, int(found[0])) if found else 1
+    words += [
+        f"{each['name']}={each.get('value', '')}" for container in containers for each in container.get("env", ())
+    ]
+    variable = f"KURED_{name.upper().replace('-', '_')}"
+    return "".join(re.findall(rf"(?:--{name}[= ]|{variable}=)(\S+)", " ".join(words))[:1])
 
 
 def _is_in_force(lock: Object) -> bool:
-    return "nodeID" in lock and (not lock.get("TTL") or _end(lock) > time.time())
+    return bool(lock.get("nodeID")) and (not lock.get("TTL") or _end(lock) > time.time())
 
 
 def _end(lock: Object) -> float:
-    return timegm(time.strptime(lock["created"][:19], _TIME)) + float(lock["TTL"]) / 10**9
+    return timegm(time.strptime(lock.get("created", "1970-01-01T00:00:00")[:19], _TIME)) + float(lock["TTL"]) / 10**9
