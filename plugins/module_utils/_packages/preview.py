@@ -51,6 +51,8 @@ class Simulation:
     # Only apt tells.
     download_kib: int = 0
     installed_kib: int = 0
+    # Of an update with apt or dnf: the packages whose newer version it leaves out.
+    kept_back: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)

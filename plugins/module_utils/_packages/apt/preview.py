@@ -43,7 +43,8 @@ def parse_simulation(completed: Completed) -> Simulation:
     if not completed.ok:
         return Simulation([], complaints(completed) or f"apt-get exited with {completed.rc}")
     lines = re.findall(r"(?m)^(?:Inst|Remv|Purg) (\S+)(?: \[([^\]\s]+)\])?(?: \((\S+))?", completed.stdout)
-    return Simulation([Change(name, old or None, new or None) for name, old, new in lines])
+    kept_back = "".join(re.findall(r"(?m)^The following packages have been kept back:\n((?: .*\n)+)", completed.stdout))
+    return Simulation([Change(name, old or None, new or None) for name, old, new in lines], kept_back=kept_back.split())
 
 
 def simulate(scratch: ScratchApt, transaction: Sequence[str], *more_options: str) -> Simulation:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 
 from ..preview import Simulation
 from .preview import simulate
@@ -22,10 +23,12 @@ def simulate_update(scratch: ScratchApt, kept: Sequence[str], *, security_only: 
     with scratch.holding(kept):
         everything = simulate(scratch, ["upgrade"], "--with-new-pkgs")
         upgrades = {each.name: each.new_version for each in everything.changes if each.old_version}
-        if not (security_only and upgrades):
+        names = [*upgrades, *everything.kept_back]
+        if not (security_only and names):
             return everything
         # Each table lists the versions from the newest down to the installed one, which has the stars.
-        tables = re.findall(r"(?m)^(\S+):\n((?: .*\n?)*)", scratch.apt("apt-cache", "policy", *upgrades).stdout)
-        fixed = [name for name, table in tables if name in upgrades and _SECURITY.search(table.partition("***")[0])]
-        requests = [f"{name}={upgrades[name]}" for name in fixed]
-        return simulate(scratch, ["install", *requests], "--no-remove") if requests else Simulation([])
+        tables = re.findall(r"(?m)^(\S+):\n((?: .*\n?)*)", scratch.apt("apt-cache", "policy", *names).stdout)
+        fixed = [name for name, table in tables if _SECURITY.search(table.partition("***")[0])]
+        requests = [f"{name}={upgrades[name]}" for name in fixed if name in upgrades]
+        fixes = simulate(scratch, ["install", *requests], "--no-remove") if requests else Simulation([])
+        return replace(fixes, kept_back=[name for name in everything.kept_back if name in fixed])

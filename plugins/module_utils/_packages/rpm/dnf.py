@@ -78,14 +78,18 @@ class Dnf(Tool):
             return Simulation([], self.complaints(answer), DNF)
         changes = parse_transaction(answer.stdout, installed_rpms(self._host, root=self._root))
         unread = not changes and re.search(r"(?m)^(?!Skip)\w+ +\d+ Package", answer.stdout)
-        return Simulation(changes, "dnf's table of changes cannot be read" if unread else "", DNF)
+        skipped = "".join(re.findall(r"(?m)^Skipping .*\n(?:\(.*\n)?((?: .*\n)+)", answer.stdout))
+        kept_back = sorted({row[0] for row in _ROW.findall(skipped)} - {each.name for each in changes})
+        return Simulation(changes, "dnf's table of changes cannot be read" if unread else "", DNF, kept_back=kept_back)
 
     def carry_out(self, verb: str, requests: Sequence[str]) -> Completed:
         refresh = ["--refresh"] if verb == "install" else []
         return self._dnf("--assumeyes", *refresh, *_VERBS[verb], *map(spell, requests))
 
     def prefetch(self, requests: Sequence[str]) -> Completed:
-        return self._dnf("--assumeyes", "--refresh", "--downloadonly", *_INSTALL, *map(spell, requests))
+        # Or the next transaction would delete all of them, also those that are for a later one.
+        options = ("--refresh", "--downloadonly", "--setopt=keepcache=1")
+        return self._dnf("--assumeyes", *options, *_INSTALL, *map(spell, requests))
 
     def download(self, requests: Sequence[str], directory: str) -> Completed:
         # The enabled stream may no longer list the version that is installed.
