@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, cast
 
@@ -10,8 +10,8 @@ from ...module_utils._common.codes import patch as codes
 from ...module_utils._common.findings import Finding, Refusal
 from ...module_utils._driver import owner
 from ...module_utils._driver.peermem import PEERMEM
-from ...module_utils._packages.installed import is_driver_package
-from ...module_utils._packages.managers import APT, ZYPPER, manager_for
+from ...module_utils._packages.installed import TOOLKIT_PACKAGES, is_driver_package
+from ...module_utils._packages.managers import ZYPPER, manager_for
 from ...module_utils._packages.preview import Change, Preview
 from ...module_utils._patch.steps import Startup
 from .._migration import upgrade
@@ -76,34 +76,52 @@ def fit(
     if release != node.kernel.running:
         changes = [*changes, *_for_modules(builder, startup, release, [*updates, *changes])]
     ahead, refusals = _on_kernel(builder, release, [*updates, *changes]), []
-    for requests, sources, moves in _ways(builder, ahead, wanted):
+    moving, unknown = _newer_drivers(ahead) if wanted.driver_may_move else ([], [])
+    for requests, sources, moves in _ways(builder, release, moving, wanted):
         try:
-            target = upgrade.target_for(ahead, requests, sources, with_toolkit=wanted.newest_toolkit)
-            target = target and complete_target(ahead, target)
+            target, waiting = _target(ahead, requests, sources, with_toolkit=wanted.newest_toolkit)
         except Refusal as refusal:
             refusals.append(refusal)
             continue
         version = fabric.driver_version_after(builder, target.install if target else {})
         if moves or version == node.driver.library_version:
-            held_back = refusals[:1] if wanted.newest_driver and not moves else []
-            return Fit(changes, target, [waits("The newest driver", each.findings[0].message) for each in held_back])
+            held_back = [*unknown, *refusals][:1] if wanted.newest_driver and not moves else []
+            waiting += [waits("The newest driver", each.findings[0].message) for each in held_back]
+            return Fit(changes, target, waiting)
     raise (refusals or [_lacks(f"its modules need driver {version}, and the installed one is to stay")])[0]
 
 
-def _ways(builder: PlanBuilder, ahead: PlanBuilder, wanted: Wanted) -> Iterator[_Way]:
+def _target(
+    ahead: PlanBuilder, requests: list[str], sources: dict[str, Any], *, with_toolkit: bool
+) -> tuple[Target | None, list[Finding]]:
+    """A toolkit that cannot be had keeps neither the kernel nor the driver back."""
+    try:
+        target = upgrade.target_for(ahead, requests, sources, with_toolkit=with_toolkit)
+        return target and complete_target(ahead, target), []
+    except Refusal as refusal:
+        if not (with_toolkit and any(each.name in TOOLKIT_PACKAGES for each in ahead.node.installed)):
+            raise
+        target, __ = _target(ahead, requests, sources, with_toolkit=False)
+        return target, [waits("Any new toolkit", refusal.findings[0].message)]
+
+
+def _newer_drivers(ahead: PlanBuilder) -> tuple[list[_Way], list[Refusal]]:
+    """Or why none can be looked for, which keeps no kernel back."""
+    try:
+        # A pinned driver asks for nothing, and so would bring no modules for the kernel.
+        return [(requests, sources, True) for requests, sources in upgrade.ways_within_series(ahead) if requests], []
+    except Refusal as refusal:
+        return [], [refusal]
+
+
+def _ways(builder: PlanBuilder, release: str, moving: list[_Way], wanted: Wanted) -> list[_Way]:
     """Requests and their sources, the best first, and whether they may change the driver's version."""
-    node, release = builder.node, ahead.node.kernel.next_boot
+    node = builder.node
     present = {each.name for each in node.installed}
     modules = [name for name in kernels.prebuilt_modules(node, release) if name not in present]
     metapackages = kernels.module_metapackages(sorted(present)) if modules else []
     staying: list[_Way] = [(list(way), {}, False) for way in dict.fromkeys([(*modules, *metapackages), (*modules,)])]
-    if not wanted.newest_driver:
-        yield from staying
-    if wanted.driver_may_move:
-        for requests, sources in upgrade.ways_within_series(ahead):
-            yield requests, sources, True
-    if wanted.newest_driver:
-        yield from staying
+    return [*moving, *staying] if wanted.newest_driver else [*staying, *moving]
 
 
 def _for_modules(builder: PlanBuilder, startup: Startup, release: str, changes: Sequence[Change]) -> list[Change]:
@@ -124,14 +142,22 @@ def _for_modules(builder: PlanBuilder, startup: Startup, release: str, changes: 
     packages = [each.package or "" for each in others]
     requests = [name.replace(node.kernel.running, release) for name in packages if node.kernel.running in name]
     requests += [headers_of(node, release)] if builds else []
-    if manager == APT and node.driver.fabric and node.driver.fabric.bridged and node.system.os_id == "ubuntu":
-        requests.append(f"linux-modules-extra-{release}")
+    requests += _extra_modules(builder, release)
     if not requests:
         return []
     simulation = _Updated(builder, changes).packages(transactions=[["install", *requests]]).simulations[0]
     if harm := collateral(simulation):
         raise _lacks(f"{', '.join(requests)} cannot be installed: {harm}")
     return simulation.changes
+
+
+def _extra_modules(builder: PlanBuilder, release: str) -> list[str]:
+    """Ubuntu keeps InfiniBand's modules there. Not every metapackage brings it, and not every kernel has one."""
+    node, name = builder.node, f"linux-modules-extra-{release}"
+    if node.driver.fabric and node.driver.fabric.bridged and node.system.os_id == "ubuntu":
+        return [name]
+    has_them = any(each.name == f"linux-modules-extra-{node.kernel.running}" for each in node.installed)
+    return [name] if has_them and builder.client.packages(versions_of=[name]).versions[name] else []
 
 
 def _on_kernel(builder: PlanBuilder, release: str, changes: Sequence[Change]) -> PlanBuilder:

@@ -77,8 +77,12 @@ class PatchSteps:
         # A new kernel may need the new driver's source, and prebuilt modules need their kernel.
         if record.builds:
             self._update_driver()
-        has_new_kernel = self._patch.kernel != record.old_kernel
-        self._update(node, self._patch.kernel_changes, self._patch.kernel if record.builds and has_new_kernel else None)
+        if self._patch.kernel_changes:
+            self._update(node, self._patch.kernel_changes)
+            # An RPM makes its kernel the default, and the power may fail before that has its modules.
+            self._choose(record.old_kernel)
+        if record.builds and self._patch.kernel != record.old_kernel:
+            self._update(node, [], self._patch.kernel)
         if not record.builds:
             self._update_driver()
 
@@ -87,7 +91,7 @@ class PatchSteps:
         node = builder.node
         if record.step == BOOTING and node.system.boot_id != record.boot_id:
             return False
-        if not (self._patch.reboot_reasons or self._is_asked_to_reboot()):
+        if not (self._patch.reboot_reasons or self._is_asked_to_reboot(node)):
             return False
         refuse_broken_config(node)
         contents = self._host.read_kernel(release, record.modules)
@@ -166,8 +170,10 @@ class PatchSteps:
         self._choose(self._record.old_kernel if self._record.step == RESTORING else self._patch.kernel, lasting=True)
         self._note(DONE)
 
-    def _is_asked_to_reboot(self) -> bool:
-        """By a package that was not known to."""
+    def _is_asked_to_reboot(self, node: Node) -> bool:
+        """By a package that was not known to. That is no reason to boot another kernel."""
+        if self._record.loader.obstacle and node.kernel.next_boot != self._patch.kernel:
+            return False
         return self._context.settings.gpufleet.allow_reboot and read_startup(self._context).reboot_requested
 
     def _update(self, node: Node, changes: Sequence[Change], build: str | None = None) -> None:
@@ -187,7 +193,7 @@ class PatchSteps:
 
     def _choose(self, default: str, *, once: str | None = None, lasting: bool = False) -> None:
         record = self._record
-        if record.loader.kind and self._patch.reboot_reasons:
+        if record.loader.kind and (self._patch.reboot_reasons or self._patch.kernel_changes or record.boot_id):
             loader = asdict(record.loader)
             self._host.change(DRIVER, "choose_kernel", loader=loader, default=default, once=once, lasting=lasting)
 

@@ -27,6 +27,19 @@ def newest_kernel(running: str, installed: Iterable[str], changes: Sequence[Chan
     return max((running, *(each for each in releases if _flavour(each) == _flavour(running))), key=natural_order)
 
 
+def packages_of(node: Node, release: str, changes: Sequence[Change]) -> Iterator[str]:
+    """The names of that kernel's image, installed or arriving. An RPM's also without its version."""
+    for each in (*changes, *(Change(package.name, None, package.version) for package in node.installed)):
+        if release in _releases(node.kernel.running, each):
+            yield from (each.name, each.name.removesuffix(f"-{each.new_version}"))
+
+
+def is_module_of_another(node: Node, name: str) -> bool:
+    """Whether it is the RHEL family's precompiled driver for one kernel, and not for the running one."""
+    is_for_one = precompiled_kmods([name]) and re.search(r"-\d+\.\d+\.\d+-[\d.]+$", name)
+    return bool(is_for_one) and not name.endswith(_without_distribution(node.kernel.running))
+
+
 def _flavour(release: str) -> tuple[str, list[str]]:
     return kernel_flavour(release), re.findall(r"\+[a-z0-9]+$", release)
 
@@ -38,9 +51,10 @@ def _releases(running: str, change: Change) -> Iterator[str]:
         yield found[1]
     elif found := re.fullmatch(rf"{KERNEL}(?:-core)?-(?P<edition>\d+\..*)", change.name):
         yield found["edition"] + "".join(re.findall(r"\.(?:x86_64|aarch64)(?:\+\w+)?$", running))
-    elif change.name == f"kernel-{running.rpartition('-')[2]}":
-        # SUSE's uname leaves out the last number of the package's release.
-        yield f"{change.new_version.rpartition('.')[0]}-{running.rpartition('-')[2]}"
+    elif change.name.removesuffix("-base") == f"kernel-{running.rpartition('-')[2]}":
+        # SUSE's uname leaves out the last number of the package's release, to which -base appends its own.
+        version = re.sub(r"\.1\d{5}(\.\d+)+$", "", change.new_version)
+        yield f"{version.rpartition('.')[0]}-{running.rpartition('-')[2]}"
 
 
 def prebuilt_modules(node: Node, release: str) -> list[str]:

@@ -10,13 +10,17 @@ from fnmatch import fnmatchcase
 from ...module_utils._common.codes import patch as codes
 from ...module_utils._common.findings import Finding, Refusal
 from ...module_utils._driver import owner
+from ...module_utils._node.facts import Node
 from ...module_utils._packages.installed import TOOLKIT_PACKAGES, is_any_kernel, is_driver_package, is_toolkit_package
 from ...module_utils._packages.preview import Change, Preview, Simulation
 from ...module_utils._patch.steps import Startup
 from .._migration.record import Target
+from .._node_plan import secure_boot
 from .._node_plan.builder import PlanBuilder
 from .._node_plan.fabric import driver_version_after
 from .._node_plan.kernel_hold import held_kernels, our_holds
+from .._node_plan.systems import headers_of
+from .._reports.tables import abridge
 from .._settings.advisories import DRIVER, TOOLKIT
 from .._settings.patch import PatchSettings
 from . import kernels
@@ -26,6 +30,7 @@ from .fitting import Fit, Wanted, fit, waits
 _OF_THE_CLUSTER = (
     *("kubelet", "kubeadm", "kubectl", "kubernetes*", "cri-tools", "cri-dockerd", "rke2-*", "k3s-*"),
     *("containerd*", "cri-o*", "docker", "docker-*", "docker.io", "moby-*"),
+    *("containernetworking-plugins", "cni-plugins"),
 )
 _LOW_LEVEL_RUNTIMES = ("runc", "crun")
 # Every process has the first ones open, and the others take effect only at a boot.
@@ -59,13 +64,27 @@ def plan_patch(builder: PlanBuilder, startup: Startup, desired: PatchSettings) -
     kernel_changes = [each for each in with_kernel if each not in updates]
     release = kernels.newest_kernel(running, startup.kernels, kernel_changes)
     wanted = _wanted(builder, excluded, with_driver[0] if answer.tells_security else None)
-    warnings, patches = _of_sources(builder, answer, desired), []
+    warnings, patches = _of_sources(builder, answer, desired, excluded), []
+    if (
+        wanted.driver_may_move
+        and secure_boot.builds_module(each.name for each in node.installed)
+        and not startup.has_headers
+    ):
+        wanted = replace(wanted, driver_may_move=False, newest_driver=False)
+        lack = f"without headers, DKMS could not build the old one again for kernel {running}"
+        warnings.append(
+            waits("Any new driver", lack, f"Install {headers_of(node, running)}, or run again on a new kernel.")
+        )
 
     def finished(kernel: str, found: Fit, *more: Finding) -> Patch:
         patch = Patch(kernel, updates, found.kernel_changes, found.driver, [], [*warnings, *more, *found.waiting])
         return replace(patch, reboot_reasons=_reboot_reasons(builder, startup, patch))
 
-    if release != running and startup.loader.obstacle:
+    if release != running and _matches(kernels.packages_of(node, release, kernel_changes), desired.exclude):
+        warnings.append(
+            waits(f"Kernel {release}", "node_patch_exclude names it", "To allow it, take it off that list.")
+        )
+    elif release != running and startup.loader.obstacle:
         remedy = "It could not be booted on trial. Update it by other means, and run gpufleet.nvidia.reboot."
         warnings.append(waits(f"Kernel {release}", startup.loader.obstacle, remedy))
     elif release != running or kernel_changes:
@@ -84,13 +103,11 @@ def plan_patch(builder: PlanBuilder, startup: Startup, desired: PatchSettings) -
 
 def _ask(builder: PlanBuilder, excluded: list[str], *, security_only: bool) -> Preview:
     """The update without kernel and driver, with the kernel, and for security with both."""
-    ours = [
-        each.name for each in builder.node.installed if is_driver_package(each.name) or is_toolkit_package(each.name)
-    ]
+    ours = _ours(builder.node)
     kept = [[*excluded, *ours, *kernels.PATTERNS], [*excluded, *ours], *([excluded] if security_only else [])]
     answer = builder.client.packages(updates=kept, security_only=security_only, unheld=[*our_holds(builder), *ours])
     for simulation, patterns in zip(answer.updates[:2], kept):
-        if harm := _harm(simulation, patterns):
+        if harm := _harm(builder.node, simulation, patterns):
             raise codes.UPDATES_UNKNOWN.refusal(
                 f"The system is not updated: {harm}.",
                 f"Resolve that with {simulation.manager}, or name the cause in node_patch_exclude.",
@@ -98,9 +115,16 @@ def _ask(builder: PlanBuilder, excluded: list[str], *, security_only: bool) -> P
     return answer
 
 
-def _harm(simulation: Simulation, kept: Sequence[str]) -> str | None:
-    """A new name may match a pattern, as a library of linux-tools does."""
-    touched = [each.name for each in simulation.changes if each.old_version and _matches([each.name], kept)]
+def _ours(node: Node) -> list[str]:
+    return [each.name for each in node.installed if is_driver_package(each.name) or is_toolkit_package(each.name)]
+
+
+def _harm(node: Node, simulation: Simulation, kept: Sequence[str]) -> str | None:
+    """A new name may match a pattern, as a library of linux-tools does. dnf drops its oldest kernel with its module."""
+    changes = [
+        each for each in simulation.changes if each.new_version or not kernels.is_module_of_another(node, each.name)
+    ]
+    touched = [each.name for each in changes if each.old_version and _matches([each.name], kept)]
     return simulation.error or (f"{simulation.manager} would change {', '.join(touched)}" if touched else None)
 
 
@@ -129,7 +153,7 @@ def _wanted(builder: PlanBuilder, excluded: Sequence[str], for_security: Sequenc
     return Wanted(may_move, may_move and bool(exposed), toolkit_may_move and bool(toolkit_is_exposed))
 
 
-def _of_sources(builder: PlanBuilder, answer: Preview, desired: PatchSettings) -> list[Finding]:
+def _of_sources(builder: PlanBuilder, answer: Preview, desired: PatchSettings, excluded: list[str]) -> list[Finding]:
     findings = []
     if answer.refresh_complaints:
         findings.append(codes.SOURCE_UNREAD.finding(answer.refresh_complaints, "Fix that source, and run again."))
@@ -139,13 +163,21 @@ def _of_sources(builder: PlanBuilder, answer: Preview, desired: PatchSettings) -
     if theirs := [name for name in held_kernels(builder.node) if name not in our_holds(builder)]:
         cause = f"{', '.join(theirs)} has a hold that the collection did not set"
         findings.append(waits("Any new kernel", cause, f"To allow it, run `apt-mark unhold {' '.join(theirs)}`."))
+    staying = [*excluded, *kernels.PATTERNS, *_ours(builder.node)]
+    simulation = answer.updates[1]
+    if behind := [name for name in simulation.kept_back if not _matches([name], staying)]:
+        cause = f"{simulation.manager} keeps it back, for a hold, a removal or a package that is to stay"
+        findings.append(waits(f"The update of {abridge(behind)}", cause, f"Resolve that with {simulation.manager}."))
     return findings
 
 
 def _reboot_reasons(builder: PlanBuilder, startup: Startup, patch: Patch) -> list[str]:
     node, driver = builder.node, patch.driver.install if patch.driver else {}
-    core = [each.name for each in patch.updates if _NEEDS_REBOOT.fullmatch(each.name.partition(":")[0])]
-    is_rebuilt = any(is_any_kernel(each.name) and re.search(r"-\d", each.name) for each in patch.kernel_changes)
+    changes = (*patch.updates, *patch.kernel_changes)
+    core = [each.name for each in changes if _NEEDS_REBOOT.fullmatch(each.name.partition(":")[0])]
+    is_rebuilt = any(
+        is_any_kernel(each.name) and re.search(r"-\d+\.\d+\.\d", each.name) for each in patch.kernel_changes
+    )
     reasons = {
         "the kernel changes": patch.kernel != node.kernel.running or is_rebuilt,
         "the driver changes": any(map(is_driver_package, driver))

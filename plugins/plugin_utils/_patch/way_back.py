@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from ...module_utils._common.codes import migration as codes
-from ...module_utils._common.codes.patch import BOOT_WITHOUT_FALLBACK
+from ...module_utils._common.codes.patch import BOOT_LOADER_UNFIT, BOOT_WITHOUT_FALLBACK
 from ...module_utils._common.findings import Finding, Refusal
 from ...module_utils._packages.installed import is_driver_package, is_for_one_kernel, is_toolkit_package
 from ...module_utils._packages.managers import APT, manager_for
@@ -27,6 +27,12 @@ _KERNEL_KIB = 24 * 1024
 def prepare_record(builder: PlanBuilder, startup: Startup, patch: Patch, host: SwapClient) -> Record:
     """Refuses a patch that could not be undone, or that has no room."""
     node = builder.node
+    if patch.reboot_reasons and startup.loader.obstacle and node.kernel.next_boot != patch.kernel:
+        raise BOOT_LOADER_UNFIT.refusal(
+            f"Kernel {node.kernel.next_boot} boots next, and the running {patch.kernel} cannot be chosen instead: "
+            f"{startup.loader.obstacle}.",
+            "Run gpufleet.nvidia.reboot first, or make the running kernel the default.",
+        )
     old, added = _touched(builder, patch)
     automatic: list[str] = []
     if old:
