@@ -73,6 +73,11 @@ def is_driver_package(name: str) -> bool:
     return _DRIVER.fullmatch(name.partition(":")[0]) is not None
 
 
+def is_module_package(name: str) -> bool:
+    """The part of a driver that has the kernel's module, or its source."""
+    return is_driver_package(name) and re.search(r"(?<!no-)dkms|kmod-nvidia|-kmp-|linux-modules-", name) is not None
+
+
 def is_toolkit_package(name: str) -> bool:
     """Also the two wrappers from before the toolkit had its name, which depend on it."""
     return name.partition(":")[0] in (*TOOLKIT_PACKAGES, "nvidia-container-runtime", "nvidia-docker2")

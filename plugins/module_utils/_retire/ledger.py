@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import hashlib
 import json
+import re
 from collections.abc import Callable, Iterable
 from dataclasses import asdict, dataclass, field, fields
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from .._common.files import write_file
@@ -18,7 +20,7 @@ from .._node.toolkit import CONFIG
 from .._packages.apt import additions
 from .._packages.backend import Inventory
 from .._packages.backends import backend_of
-from .._packages.installed import is_any_kernel, is_driver_package, is_toolkit_package
+from .._packages.installed import is_any_kernel, is_driver_package, is_module_package, is_toolkit_package
 from .._packages.managers import manager_of
 from .._packages.rpm.dnf import STREAM_FILE
 from .._packages.rpm.locks import ZypperLocks
@@ -29,7 +31,7 @@ if TYPE_CHECKING:
 
 FORMAT_VERSION = 1
 CDI_SPECS = "/etc/cdi/"
-_OF_PACKAGES = (
+OF_PACKAGES = (
     f"{CDI_SPECS}nvidia*",
     # The toolkit's package has its script write this, and leaves it at a purge.
     CONFIG,
@@ -43,6 +45,7 @@ _OF_RKE2 = (
     "/etc/systemd/system/rke2-*.d/*",
     *(f"{top}/lib/systemd/system/rke2-*.env*" for top in ("/usr/local", "/usr", "/opt/rke2")),
 )
+_KERNELS_MODULES = re.compile(r"linux-modules-(extra-)?\d|kernel-(\w+-)?modules|kernel-\w+-(extra|optional)")
 # A source of ours is written only in order to install from it.
 _PROOF_OF_DRIVER = (
     additions.NON_FREE_FILE,
@@ -78,15 +81,17 @@ def read_ledger(module: AnsibleModule, host: Host) -> Ledger:
     return ledger
 
 
-def begin_change(module: AnsibleModule, host: Host, paths: Iterable[str] = (), *, of_runtime: bool = False) -> None:
-    """`paths` are about to be edited. Their backups lie beside them."""
+def begin_change(
+    module: AnsibleModule, host: Host, paths: Iterable[str] = (), *, of_runtime: bool = False, replaces: bool = False
+) -> None:
+    """`paths` are about to be edited. Their backups lie beside them. A change that `replaces` a driver adds none."""
     inventory = _inventory(module, host)
     ledger = _stored(host) or _first(host, inventory)
     _note_changes(host, ledger, inventory, is_late=True)
     edited = [f"{name}*" for path in paths for name in dict.fromkeys((path, host.realpath(path)))]
-    patterns = [*edited, *_OF_RKE2, f"{CONFIG}*"] if of_runtime else list(_OF_PACKAGES)
+    patterns = [*edited, *_OF_RKE2, f"{CONFIG}*"] if of_runtime else list(OF_PACKAGES)
     listed = {name: sorted(names) for name, names in inventory._asdict().items()}
-    ledger.pending = {**listed, "patterns": patterns, "files": _matching(host, patterns)}
+    ledger.pending = {**listed, "patterns": patterns, "files": _matching(host, patterns), "replaces": replaces}
     _store(module, host, ledger)
 
 
@@ -96,17 +101,20 @@ def end_change(module: AnsibleModule, host: Host) -> None:
         _store(module, host, ledger)
 
 
-def noted(work: Callable[..., Reply | None]) -> Callable[..., Reply | None]:
-    def noting(module: AnsibleModule, host: Host, **arguments: Any) -> Reply | None:
-        if module.check_mode:
-            return work(module, host, **arguments)
-        begin_change(module, host)
-        try:
-            return work(module, host, **arguments)
-        finally:
-            end_change(module, host)
+def noted(work: Callable[..., Reply | None], *, replaces: bool = False) -> Callable[..., Reply | None]:
+    return partial(_noting, replaces, work)
 
-    return noting
+
+def _noting(
+    replaces: bool, work: Callable[..., Reply | None], module: AnsibleModule, host: Host, /, **arguments: Any
+) -> Reply | None:
+    if module.check_mode:
+        return work(module, host, **arguments)
+    begin_change(module, host, replaces=replaces)
+    try:
+        return work(module, host, **arguments)
+    finally:
+        end_change(module, host)
 
 
 def digest_of(file: Any) -> str:
@@ -115,10 +123,12 @@ def digest_of(file: Any) -> str:
 
 def _first(host: Host, inventory: Inventory) -> Ledger:
     our_driver, our_toolkit = (any(map(host.glob, proof)) for proof in (_PROOF_OF_DRIVER, _PROOF_OF_TOOLKIT))
+    driver, toolkit = (sorted(filter(kind, inventory.installed)) for kind in (is_driver_package, is_toolkit_package))
     return Ledger(
-        driver_before=[] if our_driver else sorted(filter(is_driver_package, inventory.installed)),
-        toolkit_before=[] if our_toolkit else sorted(filter(is_toolkit_package, inventory.installed)),
+        driver_before=[] if our_driver else driver,
+        toolkit_before=[] if our_toolkit else toolkit,
         began_late=our_driver or our_toolkit,
+        packages=driver * our_driver + toolkit * our_toolkit,
     )
 
 
@@ -126,8 +136,13 @@ def _note_changes(host: Host, ledger: Ledger, now: Inventory, *, is_late: bool) 
     """When it `is_late`, others may have changed the node too."""
     if (before := ledger.pending) is None:
         return
-    added = {name for name in now.installed - set(before["installed"]) if not is_any_kernel(name)}
-    held = now.held - set(before["held"])
+    arrived, held = now.installed - set(before["installed"]), now.held - set(before["held"])
+    added = _without_kernels(arrived)
+    if before.get("replaces"):
+        # What stands in for somebody else's package, or for their hold, is theirs too.
+        added = set(filter(is_toolkit_package, added)) if any(map(is_module_package, ledger.driver_before)) else added
+        kinds = set(map(is_toolkit_package, ledger.holds))
+        held -= {name for name in arrived if is_toolkit_package(name) not in kinds}
     if is_late:
         added, held = (
             {name for name in names if is_driver_package(name) or is_toolkit_package(name)} for names in (added, held)
@@ -139,12 +154,18 @@ def _note_changes(host: Host, ledger: Ledger, now: Inventory, *, is_late: bool) 
     for path in sorted({*before["files"], *present}):
         old, new, known = before["files"].get(path), present.get(path), ledger.files.get(path)
         if old != new:
-            is_ours = not is_late and (known is None or known["ours"] == digest_of(old))
+            is_ours = not is_late and (known is None or known["original"] == old or known["ours"] == digest_of(old))
             ledger.files[path] = {
                 "original": known["original"] if known else old,
                 "ours": digest_of(new) if is_ours else None,
             }
     ledger.pending = None
+
+
+def _without_kernels(names: set[str]) -> set[str]:
+    """A kernel stays, since the node may run it, and so must the modules that came with it."""
+    kernels = set(filter(is_any_kernel, names))
+    return {name for name in names - kernels if not (kernels and _KERNELS_MODULES.match(name))}
 
 
 def _matching(host: Host, patterns: Iterable[str]) -> Files:

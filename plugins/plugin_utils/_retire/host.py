@@ -9,10 +9,16 @@ from ...module_utils._common.findings import Finding, Refusal
 from ...module_utils._common.paths import KERNEL_HOLDS
 from ...module_utils._driver import owner
 from ...module_utils._node.toolkit import OPERATOR_DIRECTORY
-from ...module_utils._packages.installed import is_driver_package, is_headers_package, is_toolkit_package
+from ...module_utils._packages.installed import (
+    is_driver_package,
+    is_headers_package,
+    is_module_package,
+    is_toolkit_package,
+)
 from ...module_utils._packages.kernel_holds import recorded
 from ...module_utils._packages.rpm.database import KEY
 from ...module_utils._retire.removal import Traces
+from .._node_plan.absence import left_to
 from .._node_plan.builder import PlanBuilder
 from .._node_plan.driver_guard import initramfs_command
 from .._node_plan.driver_purge import refuse_collateral
@@ -29,14 +35,15 @@ def plan_removal(builder: PlanBuilder, traces: Traces) -> Removal:
     remove, held = [*ours, *others], {each.name for each in node.installed if each.held}
     kernels = [name for name in recorded(node.files.get(KERNEL_HOLDS)) if name in held]
     unhold = [name for name in dict.fromkeys((*traces.holds, *kernels)) if name not in remove]
-    loses_driver = any(map(is_driver_package, ours)) and not traces.driver_before
+    loses_driver = any(map(is_module_package if traces.driver_before else is_driver_package, ours))
     loses_toolkit = any(map(is_toolkit_package, ours))
     handler = _handler_to_remove(builder, traces, loses_toolkit=loses_toolkit)
     drop_in = node.runtime.drop_ins.path if node.runtime.drop_ins and node.runtime.drop_ins.text is not None else None
     specs = [each.path for each in node.toolkit.cdi_specs if loses_toolkit and each.path not in traces.restorable]
     files = [*traces.own_files, *specs]
     changes_runtime = bool(handler or drop_in or node.runtime.config_path in traces.restorable)
-    if loses_toolkit and not changes_runtime:
+    # After a run that was cut off, the runtime still has loaded what that run took out of its config.
+    if loses_toolkit and not changes_runtime and left_to(node, None) != "retire":
         _refuse_nvidia_as_default(builder)
     lines = {
         f"Remove the {HANDLER} handler from {handler['path'] if handler else drop_in}": handler or drop_in,
@@ -49,6 +56,7 @@ def plan_removal(builder: PlanBuilder, traces: Traces) -> Removal:
         warnings.append(_left(f"{', '.join(needed)} came with the driver, and other packages now need it."))
     if edited := [path for path in traces.edited if not ((handler and path == handler["path"]) or "lock" in path)]:
         warnings.append(_left(f"{', '.join(edited)} has been changed since we changed it."))
+    warnings += [_left(f"{path} keeps CRI on, which the kubelet needs.") for path in traces.keep_cri]
     initramfs = initramfs_command(node) if any("modprobe.d" in file for file in files) or loses_driver else []
     steps = {
         "handler": handler,
@@ -77,10 +85,10 @@ def _gpu_packages(builder: PlanBuilder, traces: Traces) -> list[str]:
 
     def is_ours(name: str) -> bool:
         if is_toolkit_package(name):
-            return not traces.toolkit_before and (traces.began_late or any(map(is_toolkit_package, added)))
+            return not traces.toolkit_before and any(map(is_toolkit_package, added))
         if traces.driver_before:
             return name in added and traces.driver_is_as_before
-        return node.driver.owner != owner.VENDOR and (traces.began_late or any(map(is_driver_package, added)))
+        return node.driver.owner != owner.VENDOR and any(map(is_driver_package, added))
 
     return [each.qualified_name for each in node.packages if _is_gpu_package(each.name) and is_ours(each.name)]
 
@@ -106,8 +114,8 @@ def _removable(builder: PlanBuilder, ours: list[str], helpers: list[str]) -> tup
     ]
     # DKMS needs the headers, although it does not depend on them, and they need much else.
     if "dkms" in needed or any(map(is_headers_package, needed)):
-        return [], helpers
-    return [name for name in helpers if name not in needed], needed
+        return keys, helpers
+    return [*(name for name in helpers if name not in needed), *keys], needed
 
 
 def _handler_to_remove(builder: PlanBuilder, traces: Traces, *, loses_toolkit: bool) -> dict[str, str] | None:
