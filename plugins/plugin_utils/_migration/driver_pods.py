@@ -8,7 +8,7 @@ from ...module_utils._cluster.checkpoint import Checkpoint
 from ...module_utils._cluster.snapshot import Cluster, KubeNode
 from ...module_utils._common.codes import migration as codes
 from ...module_utils._common.codes.handoff import OPERAND_NOT_READY
-from ...module_utils._common.findings import Finding
+from ...module_utils._common.findings import Finding, Refusal
 from ...module_utils._common.remedies import READ_DRIVER_POD, READ_OPERATOR
 from .._clients.cluster import ClusterClient
 from .._handoff import driver_upgrade, layers
@@ -54,9 +54,13 @@ def pull(
     fleet: Mapping[str, Placed], cluster: Cluster, version: str, access: ClusterClient, verify: VerifySettings
 ) -> dict[str, Finding]:
     """By host, those that cannot. A failed pull would leave a node without its old pod and without a new one."""
-    found = {host: live_driver(each, cluster, each.member.kernel, version) for host, each in fleet.items()}
-    images, namespace = {host: each[1] for host, each in found.items()}, next((each[2] for each in found.values()), "")
-    return pull_faults(images, access, namespace, max(verify.verify_timeout, verify.verify_pod_timeout))
+    images, faults, namespace = {}, {}, ""
+    for host, each in fleet.items():
+        try:
+            __, images[host], namespace = live_driver(each, cluster, each.member.kernel, version)
+        except Refusal as refusal:
+            faults[host] = refusal.findings[0]
+    return faults | pull_faults(images, access, namespace, max(verify.verify_timeout, verify.verify_pod_timeout))
 
 
 def advance(access: ClusterClient, version: str, cluster: Cluster, node: KubeNode) -> Finding | None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
 from ...module_utils._cluster.helm import ReleaseChange
@@ -14,6 +14,7 @@ from .._charts import gitops
 from .._clients.cluster import ClusterClient
 from .._handoff.member import Member
 from .._handoff.objects import needed_rights
+from .._handoff.running_driver import driver_object
 from .._handoff.source import capabilities
 from .._settings.handoff import StackSettings
 from .preparation import ValuesOwner, values_owner
@@ -26,18 +27,26 @@ class VersionChange:
     cluster: Cluster
     owner: ValuesOwner
     desired: StackSettings
+    # The NVIDIADriver objects of the run's Nodes that somebody else has written.
+    theirs: list[str]
 
     @classmethod
     def of(
-        cls, members: Iterable[Member], cluster: Cluster, desired: StackSettings, access: ClusterClient
+        cls,
+        members: Iterable[Member],
+        nodes: Collection[str],
+        cluster: Cluster,
+        desired: StackSettings,
+        access: ClusterClient,
     ) -> VersionChange:
-        return cls(cluster, values_owner(members, cluster, desired, access), desired)
+        serving = filter(None, (driver_object(cluster, node) for node in cluster.nodes if node.name in nodes))
+        # Before 26.7, only its name tells the chart's own.
+        theirs = {each.name for each in serving if not (each.ours or "default" in (each.name, *each.settings))}
+        return cls(cluster, values_owner(members, cluster, desired, access), desired, sorted(theirs))
 
     @property
     def by_hand(self) -> bool:
-        """Also where somebody else has written an NVIDIADriver."""
-        objects = self.cluster.driver_objects
-        return self.owner.by_hand or any(not (each.ours or "default" in each.settings) for each in objects)
+        return self.owner.by_hand or bool(self.theirs)
 
     def check(self, access: ClusterClient, version: str) -> None:
         """`access` must be in check mode."""
@@ -63,7 +72,7 @@ class VersionChange:
         return {FILE: gitops.values_file({"driver": {"version": version}})}
 
     def pending(self, version: str) -> Finding:
-        names = ", ".join(each.name for each in self.cluster.driver_objects if "default" not in each.settings)
+        names = ", ".join([*self._ours, *self.theirs])
         objects = f", set spec.version of NVIDIADriver {names}" if names else ""
         return VALUES_PENDING.finding(
             f"{self.desired.output_dir} has {FILE} with driver {version}, for {self.owner.name} to apply. "

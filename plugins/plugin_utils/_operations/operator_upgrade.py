@@ -2,22 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from functools import partial
 
 from ...module_utils._cluster import cordon
 from ...module_utils._cluster.checkpoint import Checkpoint
-from ...module_utils._cluster.snapshot import Cluster
+from ...module_utils._cluster.snapshot import Cluster, KubeNode
 from ...module_utils._common.codes.handoff import OPERATOR_DRIVER_OUTDATED
-from ...module_utils._common.codes.migration import OLD_DRIVER_REMAINS
+from ...module_utils._common.codes.migration import MIGRATION_UNSUPPORTED, OLD_DRIVER_REMAINS
 from ...module_utils._common.findings import Finding, Refusal
 from ...module_utils._driver import owner
 from .._clients.node import Result
 from .._clients.output_files import update_files
 from .._handoff import driver_hold, driver_upgrade
-from .._handoff.running_driver import configured_version, runs_other_version, with_users_driver
+from .._handoff.running_driver import configured_version, driver_object, runs_other_version, with_users_driver
 from .._handoff.waiting import Waiter
 from .._migration import driver_pods
 from .._migration.candidate import Candidate
@@ -34,7 +34,7 @@ from .._rollout.slots import Slots
 from .final_test import could_not_run, offered_now, run_final_test
 from .maintenance import RETURN, Maintained, planned_downtime
 from .migration_plan import call_off
-from .planned import HostWork, NoWork, Planned, observe, placed_in, plan
+from .planned import HostWork, NoWork, Planned, note, observe, placed_in, plan
 
 _SUMMARIES = {"replace_pod": "replace the driver pod", "go_back": "put the old version back"}
 _UPTAKE_SECONDS = 120
@@ -53,6 +53,13 @@ class Replaced:
     """The version that this run has taken out of the values."""
 
     version: str
+
+
+@dataclass(frozen=True)
+class Told:
+    """That this run has held the Nodes, and whether a version that it has asked for is yet to be applied."""
+
+    is_pending: bool
 
 
 class OperatorUpgrade(Planned):
@@ -84,7 +91,7 @@ class OperatorUpgrade(Planned):
         placed = {host: each for host, each in placed.items() if host not in theirs}
         driver_pods.refuse_unfit_cluster(cluster, list(placed.values()), context.handoff[0])
         if placed and any(configured_version(cluster, each.node) != wanted for each in placed.values()):
-            _change(context, cluster).check(context.looking, wanted)
+            _change(context, cluster, {each.node.name for each in placed.values()}).check(context.looking, wanted)
         faults = could_not_run(context, cluster, placed)
         if not context.task.check_mode:
             faults |= driver_pods.pull(placed, cluster, wanted, context.acting, context.handoff[2])
@@ -160,9 +167,14 @@ def _is_version(loaded: str, wanted: str) -> bool:
     return f"{loaded}.".startswith(f"{wanted}.")
 
 
-def _change(context: Context, cluster: Cluster) -> VersionChange:
+def _change(context: Context, cluster: Cluster, nodes: Collection[str]) -> VersionChange:
     found = (context.files.find(Candidate, host) for host in context.task.vars["ansible_play_hosts_all"])
-    return VersionChange.of((each.member for each in found if each), cluster, context.handoff[0], context.looking)
+    members = (each.member for each in found if each)
+    return VersionChange.of(members, nodes, cluster, context.handoff[0], context.looking)
+
+
+def _queued(context: Context) -> set[str]:
+    return {str(each.node) for each in (context.files.find(Queue) or Queue()).entries}
 
 
 def _locked(context: Context) -> AbstractContextManager[None]:
@@ -172,7 +184,8 @@ def _locked(context: Context) -> AbstractContextManager[None]:
 
 def _set_version(context: Context, cluster: Cluster, version: str) -> Finding | None:
     """Returns what is left to the user."""
-    change = _change(context, cluster)
+    change = _change(context, cluster, _queued(context))
+    context.files.write(Told(change.by_hand))
     if change.by_hand:
         update_files(str(change.desired.output_dir), change.files(version), check_mode=False)
         return change.pending(version)
@@ -181,12 +194,13 @@ def _set_version(context: Context, cluster: Cluster, version: str) -> Finding | 
 
 
 def _prepare(context: Context) -> Result:
-    nodes, wanted = {each.node for each in (context.files.find(Queue) or Queue()).entries}, _wanted(context)
+    nodes, wanted = _queued(context), _wanted(context)
     if not nodes:
         return {}
     with _locked(context):
         cluster = context.looking.cluster().indexed()
         changed = context.acting.patch_nodes(driver_hold.holds(cluster))
+        context.files.write(Told(is_pending=False))
         old = sorted({configured_version(cluster, node) for node in cluster.nodes if node.name in nodes} - {wanted})
         pending = _set_version(context, cluster, wanted) if old else None
     if pending:
@@ -194,7 +208,24 @@ def _prepare(context: Context) -> Result:
         call_off(context)
     elif old:
         context.files.write(Replaced(old[0]))
+        _call_off_if_unheard(context, nodes, wanted)
     return {"changed": changed or bool(old)}
+
+
+def _call_off_if_unheard(context: Context, nodes: Collection[str], wanted: str) -> None:
+    """A default NVIDIADriver need not be the chart's."""
+    cluster = context.looking.cluster().indexed()
+    deaf = [node for node in cluster.nodes if node.name in nodes and configured_version(cluster, node) != wanted]
+    if not deaf:
+        return
+    source = f"NVIDIADriver {found.name}" if (found := driver_object(cluster, deaf[0])) else "The ClusterPolicy"
+    fault = MIGRATION_UNSUPPORTED.finding(
+        f"{source} has not taken driver {wanted} from the operator's values.",
+        "Run again with operator_handoff_delivery=files, and then set the version there yourself.",
+    )
+    for host in context.files.read(Queue).pending:
+        note(context, host, fault)
+    context.files.write(Queue())
 
 
 def _replace_pod(context: Context, version: str | None = None) -> Result:
@@ -225,19 +256,23 @@ def _finish(context: Context) -> Result:
             _set_version(context, cluster, replaced.version)
         waiter = Waiter(context.looking, context.task.say, _UPTAKE_SECONDS)
         waiter.until_none(lambda seen: list(filter(None, [_still_held(seen)])))
-        cluster = waiter.last_seen or cluster
-    # A node that we have left cordoned is for a later run.
-    free = [
-        node.name
-        for node in driver_hold.held_nodes(cluster)
-        if driver_hold.is_in_step(cluster, node) and cordon.ANNOTATION not in node.annotations
-    ]
-    for name in free:
-        context.acting.pass_checkpoint(Checkpoint(name, operators_upgrade="forget"))
-    context.acting.patch_nodes(dict.fromkeys(free, driver_hold.RELEASE))
+    # Another job may be between its holds and its change of the version.
+    with _locked(context):
+        cluster = context.looking.cluster().indexed()
+        free = [node.name for node in driver_hold.held_nodes(cluster) if _is_free(context, cluster, node)]
+        for name in free:
+            context.acting.pass_checkpoint(Checkpoint(name, operators_upgrade="forget"))
+        context.acting.patch_nodes(dict.fromkeys(free, driver_hold.RELEASE))
     if warning := _still_held(cluster):
         context.task.warn(warning)
     return {"changed": bool(free)}
+
+
+def _is_free(context: Context, cluster: Cluster, node: KubeNode) -> bool:
+    """Not while values may be on their way, nor a node that we have left cordoned for a later run."""
+    told = context.files.find(Told)
+    is_settled = not told.is_pending if told else configured_version(cluster, node) == _wanted(context)
+    return is_settled and driver_hold.is_in_step(cluster, node) and cordon.ANNOTATION not in node.annotations
 
 
 def _still_held(cluster: Cluster) -> Finding | None:
