@@ -31,7 +31,8 @@ def _explain(host: Host, said: str) -> tuple[str, str]:
     logged = next((line for line in reversed((kernel_log(host) or "").splitlines()) if _SYMBOL in line), "")
     if host.exists("/sys/module/nv_peer_mem"):
         return "its forerunner nv_peer_mem is loaded", "Remove that"
-    if "disagrees about version" in logged:
+    # The kernel follows that line with "Unknown symbol ... (err -22)".
+    if "disagrees about version" in logged or "(err -22)" in logged:
         return "it was built against another ib_core", f"Once OFED is installed for this kernel, {_REBUILD}"
     if "Unknown symbol" in logged:
         return f"this kernel's ib_core lacks {_SYMBOL}", "Build OFED's modules for this kernel"

@@ -203,7 +203,9 @@ class HostSteps:
                 "The host still has the boot ID from before its reboot.",
                 "Run `systemd-inhibit --list` on it, to see what delays its shutdown.",
             )
-        if fault := target_state_fault(start_driver(self._host, builder) if own_driver else builder, self._record):
+        if own_driver:
+            builder = start_driver(self._host, builder, is_way_back=self._record.direction == ROLLBACK)
+        if fault := target_state_fault(builder, self._record):
             raise Refusal(replace(fault, severity="error"))
 
     def _settle(self) -> None:
@@ -211,7 +213,7 @@ class HostSteps:
         self._host.settle(self._record.direction, host_copy(done, "done"))
 
 
-def start_driver(host: HostAccess, builder: PlanBuilder) -> PlanBuilder:
+def start_driver(host: HostAccess, builder: PlanBuilder, *, is_way_back: bool = False) -> PlanBuilder:
     """After a boot with a new driver of the host's own. Returns the node as it is then."""
     if builder.verdict.health in (health.NOT_LOADED, health.FABRIC_DOWN):
         host.load_driver()
@@ -219,7 +221,13 @@ def start_driver(host: HostAccess, builder: PlanBuilder) -> PlanBuilder:
     if builder.verdict.finding or builder.node.driver.owner == owner.OPERATOR:
         return builder
     if PEERMEM_AT_BOOT in builder.node.files and PEERMEM not in builder.node.driver.modules:
-        host.load_peermem()
+        try:
+            host.load_peermem()
+        except Refusal as refusal:
+            if not is_way_back:
+                raise
+            # No other driver is left to try, and `site` would not touch the node before its rollback has ended.
+            host.tell(replace(refusal.findings[0], severity="warning"))
     daemon = builder.node.boot.persistenced
     if daemon.exists and daemon.starts_at_boot and not daemon.running:
         host.tell(

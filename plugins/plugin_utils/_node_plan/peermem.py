@@ -48,6 +48,11 @@ def lacks_peermem(builder: PlanBuilder) -> Finding | None:
 
 def refuse_loss_of_peermem(node: Node, rdma: Rdma, arriving: Collection[str], leaving: Collection[str]) -> None:
     """Where OFED gives the interface that it needs, only a build against OFED's headers loads."""
+    if PEERMEM_AT_BOOT in node.files and PEERMEM not in node.driver.modules:
+        raise codes.PEERMEM_MISSING.refusal(
+            "nvidia-peermem is to load at boot and is not loaded, so the node would fail its check after the reboot.",
+            "First run gpufleet.nvidia.site, which loads it or says why it cannot, or with host_driver_peermem=false.",
+        )
     if not (PEERMEM in node.driver.modules and rdma.has_ofed and any(map(is_driver_package, arriving))):
         return
     kept = [each.name for each in node.installed if each.qualified_name not in leaving]
