@@ -48,7 +48,7 @@ REINSTALL = (
     "Remove the driver, and run gpufleet.nvidia.site. For packages, site with host_driver_state=absent removes it."
 )
 REBOOT = "Run gpufleet.nvidia.reboot with gpufleet_allow_reboot=true, which drains the node first."
-CHECK_HARDWARE = "Look for Xid errors in `dmesg`, power-cycle the node and check the card. Reinstalling does not help."
+CHECK_HARDWARE = "Run gpufleet.nvidia.repair, or power-cycle the node and check the card. Reinstalling does not help."
 
 
 class Verdict(NamedTuple):

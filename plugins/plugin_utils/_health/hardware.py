@@ -5,7 +5,7 @@ from __future__ import annotations
 from ...module_utils._common.codes import hardware as codes
 from ...module_utils._common.codes.fabric import FABRIC_DOWN
 from ...module_utils._common.findings import Finding
-from ...module_utils._hardware.health import KERNEL_LOG, REBOOT, REPLACE, RESET
+from ...module_utils._hardware.health import KERNEL_LOG
 from .._handoff.member import Member
 from .observed import Observed
 
@@ -33,7 +33,7 @@ def unread_log(seen: Observed) -> Finding | None:
 
 
 def needs_repair(member: Member) -> Finding | None:
-    """The first fault, old or new, for which a GPU needs a reset, a reboot or replacing."""
+    """The first fault, old or new, that `repair` would act on."""
     found = member.hardware.all_faults if member.hardware else []
-    errors = [each for each in found if each.finding.severity == "error" and each.finding.code != FABRIC_DOWN.name]
-    return next((each.finding for each in errors if each.action in (RESET, REBOOT, REPLACE)), None)
+    errors = (each.finding for each in found if each.finding.severity == "error")
+    return next((each for each in errors if each.code != FABRIC_DOWN.name), None)

@@ -6,6 +6,8 @@ from collections.abc import Sequence
 
 from ...module_utils._common.codes import node as codes
 from ...module_utils._common.findings import Finding
+from ...module_utils._common.host import Host
+from ...module_utils._node.facts import Node
 from ...module_utils._swap.holders import loose_work
 from .builder import Impact, PlanBuilder, Step, reloads
 
@@ -15,6 +17,10 @@ def blockers(builder: PlanBuilder, permitted: Sequence[Step]) -> list[Finding]:
         return before_outage(builder)
     users = _exposed(builder) if reloads(permitted) and not builder.settings.node_maintenance.force else []
     return [loose_work(users)] if users else []
+
+
+def is_controller(node: Node) -> bool:
+    return node.system.boot_id == Host().value("/proc/sys/kernel/random/boot_id")
 
 
 def before_outage(builder: PlanBuilder) -> list[Finding]:

@@ -12,7 +12,6 @@ from ...module_utils._cluster.snapshot import Cluster
 from ...module_utils._common.codes import migration as codes
 from ...module_utils._common.codes.node import REBOOT_UNSAFE
 from ...module_utils._common.findings import Finding, Refusal
-from ...module_utils._common.host import Host
 from ...module_utils._node.facts import as_facts
 from .._clients.node import Result
 from .._clients.task import refusing_lost_host
@@ -109,7 +108,7 @@ class Planned(Maintenance):
     ) -> HostWork:
         """With the checks and the permissions that such an outage needs."""
         node, fleet = builder.node, builder.settings.gpufleet
-        if reboots and node.system.boot_id == Host().value("/proc/sys/kernel/random/boot_id"):
+        if reboots and outside_work.is_controller(node):
             raise REBOOT_UNSAFE.refusal("ansible-playbook runs on this node.", "Run from another machine.")
         if (reboots or stops_gpus) and (users := outside_work.before_outage(builder)):
             raise Refusal(*users)

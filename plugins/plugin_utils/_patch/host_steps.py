@@ -20,9 +20,10 @@ from .._clients.shell.changes import operation, perform
 from .._migration.host_access import ModuleHost
 from .._migration.host_steps import start_driver
 from .._migration.target_state import refuse_broken_config
-from .._node_plan import absence
+from .._node_plan import absence, outside_work
 from .._node_plan.builder import PlanBuilder
 from .._node_plan.fabric import driver_version_after
+from .._node_plan.node import unmanaged_partitions
 from .._rollout.context import Context
 from .._rollout.progress import Boots, NodeProgress
 from .fitting import requests_for
@@ -91,7 +92,7 @@ class PatchSteps:
         node = builder.node
         if record.step == BOOTING and node.system.boot_id != record.boot_id:
             return False
-        if not (self._patch.reboot_reasons or self._is_asked_to_reboot(node)):
+        if not (self._patch.reboot_reasons or self._is_asked_to_reboot(builder)):
             return False
         refuse_broken_config(node)
         contents = self._host.read_kernel(release, record.modules)
@@ -170,11 +171,16 @@ class PatchSteps:
         self._choose(self._record.old_kernel if self._record.step == RESTORING else self._patch.kernel, lasting=True)
         self._note(DONE)
 
-    def _is_asked_to_reboot(self, node: Node) -> bool:
-        """By a package that was not known to. That is no reason to boot another kernel."""
+    def _is_asked_to_reboot(self, builder: PlanBuilder) -> bool:
+        """By a package that was not known to. Where a planned reboot would be refused, it is left to the next run."""
+        node = builder.node
         if self._record.loader.obstacle and node.kernel.next_boot != self._patch.kernel:
             return False
-        return self._context.settings.gpufleet.allow_reboot and read_startup(self._context).reboot_requested
+        if not (self._context.settings.gpufleet.allow_reboot and read_startup(self._context).reboot_requested):
+            return False
+        return not (
+            outside_work.is_controller(node) or outside_work.before_outage(builder) or unmanaged_partitions(builder)
+        )
 
     def _update(self, node: Node, changes: Sequence[Change], build: str | None = None) -> None:
         if not (changes or build):

@@ -63,7 +63,9 @@ class RepairSteps:
         self.note_on_host()
         uuids = sorted({each.uuid for each in self._case.symptoms if each.action == RESET and each.uuid})
         if error := operate(self._context.task.execute, DRIVER, "reset_gpus", {"uuids": uuids})["error"]:
-            warning = GPU_RESET_FAILED.finding(f"GPU {', '.join(uuids)} was not reset: {error}", "A reboot is next.")
+            warning = GPU_RESET_FAILED.finding(
+                f"GPU {', '.join(uuids)} was not reset: {error}", "Only a reboot is left to try."
+            )
             self._context.task.warn(warning, self._context.host)
 
     def before_reboot(self) -> None:

@@ -3,7 +3,7 @@
 from ..findings import Code
 
 PERMISSION_MISSING = Code(
-    "permission_missing", "error", "The run would reboot nodes and restart runtimes, and may not."
+    "permission_missing", "error", "The run would drain or reboot nodes, or restart runtimes, and may not."
 )
 MIGRATION_UNSUPPORTED = Code(
     "migration_unsupported", "error", "The driver is a vendor's, an extension's or a runfile's, or DRA is in use."
