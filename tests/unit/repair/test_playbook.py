@@ -105,7 +105,7 @@ def test_a_repair_is_finished_after_any_kill(world):
         assert (world.repair().errors, world.is_cordoned("a"), is_left_by_us(world)) == ([], False, True)
 
 
-@pytest.mark.parametrize("fault", ["pending", "failed"])
+@pytest.mark.parametrize("fault", [pytest.param("pending", marks=pytest.mark.slow), "failed"])
 def test_a_quarantine_is_finished_after_any_kill_with_one_reboot_at_most(world, fault):
     world.add("a", fault=fault, ended_by=())
     for moment in world.kills("repair"):
