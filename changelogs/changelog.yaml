@@ -235,7 +235,7 @@ releases:
         - Apply ``examples/awx/rbac.yaml`` again. Playbook ``patch`` needs the right to patch DaemonSet ``kured``.
         - '``upgrade`` now also drains nodes with the operator''s driver, if ``operator_handoff_driver_version`` names
           another version than they run. To upgrade only the hosts'' own drivers, leave those nodes out with ``--limit``.'
-        - '``verify`` and ``audit`` now fail a node whose GPU needs a reset, a reboot or replacing. Run ``audit``
+        - '``verify`` and ``audit`` now fail a node whose GPU has a hardware fault. Run ``audit``
           to find such nodes, and then ``repair``.'
       major_changes:
         - New playbook ``patch`` updates the OS, the kernel and the driver together, and restores the old kernel and

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
+from types import SimpleNamespace
 
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.paths import MODULES_AT_BOOT
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._node.facts import observe_node
@@ -46,10 +47,17 @@ class Patchable:
         # What the package manager adds by itself to an update that has the kernel.
         self.with_kernel: list[Change] = []
         self.irreplaceable: list[str] = []
+        self.mig_instances: dict[str, int] = {}
         machine.add_device(A100)
         machine.working_driver(driver)
         machine.write(MODULES_AT_BOOT)
         machine.write(f"/lib/modules/{machine.kernel}/build/Makefile")
+
+    def gpu_holders(self) -> list:
+        return []
+
+    def gpu_details(self, _timeout: float) -> SimpleNamespace:
+        return SimpleNamespace(mig_instances=self.mig_instances, mig_managed=False)
 
     def publish(self, name: str, version: str, *depends: str, security: bool = False) -> None:
         self.offered.setdefault(name, {})[version] = Build(depends, security)

@@ -129,7 +129,7 @@ class PatchSteps:
         absence.check_cards(builder)
         if node.driver.owner == owner.OPERATOR:
             return
-        builder = start_driver(self._host, builder)
+        builder = start_driver(self._host, builder, is_way_back=is_back)
         install = self._patch.driver.install if self._patch.driver else {}
         version = record.old_driver if is_back else driver_version_after(builder, install)
         if builder.verdict.finding:

@@ -35,11 +35,6 @@
         name: gpufleet.nvidia.node_rollout
         tasks_from: reboot_and_wait
 
-    # The Node must then be Ready in this boot.
-    - name: Observe the node in its new boot
-      gpufleet.nvidia.private_step:
-        node: observe_again
-
 - name: Check everything again
   ansible.builtin.import_role:
     name: gpufleet.nvidia.node_rollout

@@ -36,7 +36,7 @@ def test_a_bad_card_is_the_first_fault_and_the_layers_above_are_still_checked(fl
     assert list(fleet.report("facts.hardware.action == 'replace'")["nodes"]) == ["a"]
 
 
-@pytest.mark.parametrize(("found", "code"), [(hardware(log=xid(48)), "gpu_xid"), (hardware(log=xid(54)), None)])
+@pytest.mark.parametrize(("found", "code"), [(hardware(log=xid(48)), "gpu_xid"), (hardware(log=xid(13)), None)])
 def test_an_old_fault_keeps_no_node_out_of_service_but_may_need_repair(fleet, found, code):
     fleet.serve("a", hardware=found)
     (placed,) = place(fleet.members, fleet.state)[0]

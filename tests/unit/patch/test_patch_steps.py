@@ -82,6 +82,13 @@ def test_that_reboot_is_left_out_where_it_would_boot_another_kernel(dkms, steps)
     assert not steps(record).prove_kernel()
 
 
+def test_that_reboot_is_left_out_where_it_would_lose_mig_instances(dkms, steps):
+    dkms.publish("lsof", "2")
+    patch = steps(dkms.record())
+    dkms.startup, dkms.mig_instances = replace(dkms.startup, reboot_requested=True), {"1g.5gb": 7}
+    assert not patch.prove_kernel()
+
+
 @pytest.fixture
 def installed(dkms):
     dkms.publish_kernel(NEW_KERNEL)
