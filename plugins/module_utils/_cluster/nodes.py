@@ -31,6 +31,8 @@ class KubeNode:
     uid: str = ""
     addresses: list[str] = field(default_factory=list)
     runs_etcd: bool = False
+    # Whether a device plugin has told the kubelet of GPUs, healthy or not.
+    has_gpu_capacity: bool = False
 
 
 def summarise_node(
@@ -58,6 +60,11 @@ def summarise_node(
             for name, count in status.get("allocatable", {}).items()
             if is_gpu_resource(name, for_vms=for_vms)
         },
+        has_gpu_capacity=any(
+            _quantity(count)
+            for name, count in status.get("capacity", {}).items()
+            if is_gpu_resource(name, for_vms=for_vms)
+        ),
         dra_devices=dra_devices,
         cordoned=bool(node.get("spec", {}).get("unschedulable")),
         uid=metadata.get("uid", ""),

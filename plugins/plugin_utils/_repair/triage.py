@@ -8,7 +8,7 @@ from ...module_utils._cluster import cordon
 from ...module_utils._cluster.neighbours import NVSENTINEL
 from ...module_utils._cluster.snapshot import Cluster, KubeNode
 from ...module_utils._common.codes.cluster import NEIGHBOUR_AT_WORK
-from ...module_utils._common.codes.handoff import GPU_COUNT_MISMATCH
+from ...module_utils._common.codes.handoff import ALLOCATOR_MISSING, GPU_COUNT_MISMATCH
 from ...module_utils._common.codes.repair import NODE_QUARANTINED
 from ...module_utils._common.findings import Finding
 from ...module_utils._common.redact import redact
@@ -97,8 +97,9 @@ def _is_withheld(placed: Placed, cluster: Cluster, fault: Finding) -> bool:
     details, offered = placed.member.details, serving.offered(placed.node)
     instances = sum(details.mig_instances.values()) - sum(gpu.mig_mode for gpu in details.gpus) if details else 0
     is_short = sum(offered.values()) + len(placed.node.dra_devices) < len(placed.member.device_ids) + instances
+    withholds_all = fault.code == ALLOCATOR_MISSING.name and placed.node.has_gpu_capacity
     return (
-        fault.code == GPU_COUNT_MISMATCH.name
+        (fault.code == GPU_COUNT_MISMATCH.name or withholds_all)
         and is_short
         and all(each.ready for each in cluster.operands_on(placed.node.name))
     )
