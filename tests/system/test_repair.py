@@ -108,13 +108,14 @@ def test_a_fault_that_comes_during_a_maintenance_keeps_the_node_out_until_it_is_
     assert is_cordoned(fleet, node)
 
 
-def test_a_failed_remap_ends_in_a_quarantine_that_holds_up_no_other_node(fleet, repair):
+def test_a_failed_remap_ends_in_a_quarantine_that_holds_up_no_other_node(fleet, repair, tmp_path):
     node, boot = fleet.node("gpu1"), fleet.node("gpu1").boot_id()
     for __ in range(2):
         assert repair(REBOOT, rc=2)[0] == {"gpu1": "QUARANTINED", "gpu2": HEALTHY}
     assert (is_cordoned(fleet, node), node.boot_id()) == (True, boot)
     assert "must be replaced" in record(node)["quarantined"]
-    assert "must be replaced" in " ".join(run(fleet, "audit", "-eaudit_fail_on=never").text.split())
+    run(fleet, "audit", f"-eaudit_report_dir={tmp_path}", rc=2)
+    assert "in quarantine, because a card must be replaced" in (tmp_path / "report.json").read_text()
     assert "[gpu_" in run(fleet, "verify", "--limit=gpu1", rc=2).text
     assert table(run(fleet, "reboot", REBOOT).text) == {"gpu1": "rebooted", "gpu2": "rebooted"}
     assert (is_cordoned(fleet, node), is_in_service(fleet.node("gpu2"))) == (True, True)
