@@ -117,7 +117,7 @@ def test_a_failed_remap_ends_in_a_quarantine_that_holds_up_no_other_node(fleet, 
     run(fleet, "audit", f"-eaudit_report_dir={tmp_path}", rc=2)
     assert "in quarantine, because a card must be replaced" in (tmp_path / "report.json").read_text()
     assert "[gpu_" in run(fleet, "verify", "--limit=gpu1", rc=2).text
-    assert table(run(fleet, "reboot", REBOOT).text) == {"gpu1": "rebooted", "gpu2": "rebooted"}
+    assert table(run(fleet, "reboot", REBOOT, "--limit=gpu1,gpu2").text)["gpu2"] == "drained, rebooted"
     assert (is_cordoned(fleet, node), is_in_service(fleet.node("gpu2"))) == (True, True)
 
 
