@@ -21,7 +21,7 @@ def node(lab):
 def test_a_kernel_that_rejects_the_module_stays_installed_and_is_not_the_default(lab, node):
     release, old, locks = lab.archive.publish_newer_kernel(), versions(node), locked(node)
     node.reject_module(release)
-    patch(lab, node, ends="FAILED, rolled back")
+    assert "[driver_load_failed]" in patch(lab, node, ends="FAILED, rolled back").text
     assert (versions(node), locked(node)) == (old, locks)
     assert old[0] in node.run("grub2-editenv - list").stdout
     node.reject_module(None)
