@@ -41,7 +41,9 @@ def plan_extension_removal(node: Node, sysext: Sysext) -> Removal:
     work: dict[str, list[Operation]] = {}
     if flavours and not before["flavours"]:
         switches = [path for path in sysext.enabled.values() if path.endswith(".conf") and path.startswith("/etc/")]
-        images = [operation("remove", path) for path in (*switches, *(image.path for image in sysext.staged))]
+        # An image that is merged must outlast this boot. Our folder goes after the reboot.
+        images = [operation("move", image.path, paths.SYSEXT_STORE) for image in sysext.staged]
+        images += [operation("remove", path) for path in switches]
         work[f"Remove {' and '.join(flavours)}"] = flatcar.removal(sysext) if sysext.flatcar_list else images
     if not before["has_toolkit"] and (toolkit.staged or toolkit.activates_at_boot):
         work[f"Remove {COMPONENT}"] = [operation("remove", ACTIVATION_LINK, f"/var/lib/{COMPONENT}")]
