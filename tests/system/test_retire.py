@@ -72,6 +72,8 @@ def test_without_a_record_only_what_is_provably_ours_goes(fresh):
     run(fresh, "site", RESTART, REBOOT, "-egpufleet_max_unavailable=2")
     older.run("rm /var/lib/gpufleet/origin.json")
     text = " ".join(retire(fresh, by_hand, older).split())
-    assert differences(by_hand, before) == ["+/sys/module/nvidia"]
-    assert older.run(f"dpkg -l | grep -c nvidia || true; grep -c nvidia {CONFIG} || true").stdout.split() == ["0", "0"]
+    assert differences(by_hand, before) == []
+    assert older.run(
+        f"dpkg -l | grep -cE ' 550|nvidia-container' || true; grep -c nvidia {CONFIG} || true"
+    ).stdout.split() == ["0", "0"]
     assert "An older release prepared this node without a record" in text
