@@ -53,5 +53,5 @@ def _read(node: KubeNode) -> Measurement | None:
         record = read_record(node.annotations[ANNOTATION], _VERSION, ("gpus", "image", "bandwidth"), ANNOTATION)
     except Refusal:
         return None
-    is_number = type(record["bandwidth"]) is float and 0 < record["bandwidth"] < math.inf
+    is_number = isinstance(record["bandwidth"], float) and 0 < record["bandwidth"] < math.inf
     return Measurement(**record) if is_number else None

@@ -50,7 +50,7 @@ _SUMMARIES = {
     "settle": "let the DaemonSets recover",
 }
 BEFORE_THE_CHANGE = ("slot", "save", "cordon", "before_drain", "drain")
-RETURN = ["before_uncordon", "uncordon", "settle"]
+BACK_IN_SERVICE = ["before_uncordon", "uncordon", "settle"]
 
 
 @dataclass
@@ -112,10 +112,15 @@ class Maintenance:
                 nodes = context.looking.around(entry.node).cluster().nodes
                 state.was_out = any(each.cordoned and cordon.ANNOTATION in each.annotations for each in nodes)
         if downtime.request:
-            steps = ["cordon", "before_drain", "drain"] if downtime.drains else ["verify", *RETURN]
+            steps = ["cordon", "before_drain", "drain"] if downtime.drains else ["verify", *BACK_IN_SERVICE]
         else:
             leaving = ["save", "cordon", "before_drain", "drain"] if downtime.drains else []
-            steps = [*leaving, "change", "verify", *(RETURN if downtime.drains or downtime.unfinished else ["settle"])]
+            steps = [
+                *leaving,
+                "change",
+                "verify",
+                *(BACK_IN_SERVICE if downtime.drains or downtime.unfinished else ["settle"]),
+            ]
         return Route(steps, self.name)
 
     def route_after_failure(self, context: Context, entry: Entry) -> Route:
@@ -125,7 +130,7 @@ class Maintenance:
             return Route()
         if context.files.read(Maintained, context.host).was_out:
             return Route()
-        return Route(RETURN, self.name, is_undo=True)
+        return Route(BACK_IN_SERVICE, self.name, is_undo=True)
 
     def checkpoint(self, context: Context, node: str, step: str) -> Checkpoint:
         state, downtime = context.files.read(Maintained, context.host), planned_downtime(context)

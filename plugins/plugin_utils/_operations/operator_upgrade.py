@@ -32,7 +32,7 @@ from .._rollout.progress import NodeProgress
 from .._rollout.queue import Entry, Queue
 from .._rollout.slots import Slots
 from .final_test import could_not_run, offered_now, run_final_test
-from .maintenance import RETURN, Maintained, planned_downtime
+from .maintenance import BACK_IN_SERVICE, Maintained, planned_downtime
 from .migration_plan import call_off
 from .planned import HostWork, NoWork, Planned, note, observe, placed_in, plan
 
@@ -110,8 +110,8 @@ class OperatorUpgrade(Planned):
         step, before = context.files.read(NodeProgress, context.host).step, context.files.read(Before, context.host)
         if step in self.harmless_steps:
             return super().route_after_failure(context, entry)
-        has_way_back = step not in RETURN and before.version not in ("", _wanted(context))
-        return Route(["go_back", "verify", *RETURN], "rollback") if has_way_back else Route()
+        has_way_back = step not in BACK_IN_SERVICE and before.version not in ("", _wanted(context))
+        return Route(["go_back", "verify", *BACK_IN_SERVICE], "rollback") if has_way_back else Route()
 
     def notes(self, context: Context) -> Result:
         return vars(context.files.read(Before, context.host))

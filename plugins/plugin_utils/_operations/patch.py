@@ -32,7 +32,7 @@ from .._rollout.progress import NodeProgress
 from .._rollout.queue import Entry, Queue
 from .._settings.patch import OWN_VARIABLES, PatchSettings, read_patch_settings
 from .final_test import could_not_run, offered_now, run_final_test
-from .maintenance import RETURN, Maintained
+from .maintenance import BACK_IN_SERVICE, Maintained
 from .planned import HostWork, NoWork, Planned, placed_in
 
 _SUMMARIES = {
@@ -146,7 +146,7 @@ class PatchOperation(Planned):
     def route(self, context: Context, entry: Entry) -> Route:
         route, record = super().route(context, entry), context.files.find(Record, context.host)
         if route.steps and (record is None or record.step == DONE):
-            return Route(RETURN, self.name)
+            return Route(BACK_IN_SERVICE, self.name)
         if route.steps and record and not context.files.find(Resumed, context.host):
             context.files.write(replace(record, resources=offered_now(context, entry.node)), context.host)
         # Its change.yml verifies, because the new kernel becomes the default only after that.
@@ -156,7 +156,11 @@ class PatchOperation(Planned):
         step = context.files.read(NodeProgress, context.host).step
         if step in self.harmless_steps:
             return super().route_after_failure(context, entry)
-        return Route() if step in ("make_default", *RETURN) else Route(["change", "go_back", *RETURN], "rollback")
+        return (
+            Route()
+            if step in ("make_default", *BACK_IN_SERVICE)
+            else Route(["change", "go_back", *BACK_IN_SERVICE], "rollback")
+        )
 
     def checkpoint(self, context: Context, node: str, step: str) -> Checkpoint:
         seconds = 0 if step == "uncordon" else longest_step(context.settings.node_maintenance)

@@ -31,7 +31,7 @@ from .._rollout.operation import Left, Route
 from .._rollout.progress import NodeProgress
 from .._rollout.queue import Entry
 from . import repair_plan
-from .maintenance import RETURN, Maintained, planned_downtime
+from .maintenance import BACK_IN_SERVICE, Maintained, planned_downtime
 from .planned import HostWork, NoWork, Planned, observe
 
 _SUMMARIES = {
@@ -112,7 +112,7 @@ class Repair(Planned):
         if needs_drain or (not case.has_slot and (downtime.drains or downtime.unfinished)):
             raise ROLLOUT_HALTED.refusal("The node has changed since the plan.", "Run again.")
         if not downtime.drains:
-            return Route(["change", *RETURN], self.name)
+            return Route(["change", *BACK_IN_SERVICE], self.name)
         route = super().route(context, entry)
         return replace(route, steps=[step for step in route.steps if step != "verify"])
 

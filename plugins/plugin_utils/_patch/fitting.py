@@ -168,7 +168,7 @@ def _on_kernel(builder: PlanBuilder, release: str, changes: Sequence[Change]) ->
     )
     kernel = replace(node.kernel, next_boot=release, next_boot_has_headers=has_headers)
     ahead = replace(node, kernel=kernel, driver=replace(node.driver, next_boot=node.driver.on_disk))
-    return PlanBuilder(ahead, builder.settings, cast("NodeClient", _Updated(builder, changes)))
+    return PlanBuilder(ahead, builder.settings, cast(NodeClient, _Updated(builder, changes)))
 
 
 def _lacks(cause: str) -> Refusal:

@@ -35,7 +35,8 @@ def _gpu(value: Any) -> str:
     # A100 and B100 would pass for IDs, but no card's begins with a letter.
     if found := re.fullmatch(r"(?:10de:|0x)?(\d[\da-f]{3})", typed):
         return found[1]
-    raise read.Misspelt(f"one of {', '.join(like)}, or {allowed}" if (like := models_like(typed)) else allowed)
+    like = models_like(typed)
+    raise read.Misspelt(f"one of {', '.join(like)}, or {allowed}" if like else allowed)
 
 
 def _system(value: Any) -> tuple[str, str]:

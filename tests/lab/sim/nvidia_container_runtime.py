@@ -51,7 +51,10 @@ def hook(_arguments: list[str]) -> int:
         views.make_device_file(Path(root + device))
     for inside, outside in edits.mounts.items():
         Path(root + inside).parent.mkdir(parents=True, exist_ok=True)
-        (shutil.copytree if os.path.isdir(outside) else shutil.copy)(outside, root + inside)
+        if os.path.isdir(outside):
+            shutil.copytree(outside, root + inside, ignore=shutil.ignore_patterns(views.CONTROL.name))
+        else:
+            shutil.copy(outside, root + inside)
     return 0
 
 

@@ -26,11 +26,11 @@ def version_4(summaries=(), **results):
     return json.dumps({"DCGM Diagnostic": {"test_categories": [{"tests": tests}]}, "metadata": {}}, indent=3)
 
 
-def version_3(first_level, memory=PASS, key="gpu_id"):
+def version_3(first_level, memory=None, key="gpu_id"):
     tests = [{"name": name, "results": [result]} for name, result in first_level.items()]
     tests += [
         {"name": name, "results": [{key: "0", **PASS}, {key: "1", **second}]}
-        for name, second in (("GPU Memory", memory), ("PCIe", PASS))
+        for name, second in (("GPU Memory", memory or PASS), ("PCIe", PASS))
     ]
     return json.dumps({"DCGM GPU Diagnostic": {"test_categories": [{"tests": tests}]}, "version": "3.3.9"})
 

@@ -51,9 +51,9 @@ class OperatorsWorld(rollout.World):
     def join(self, name, pool="main"):
         return self.add(name, {**ADOPTED, "pool": pool}, packages=None, loaded=None, toolkit=None)
 
-    def add_object(self, name, labels=MANAGED_BY, **spec) -> None:
+    def add_object(self, name, labels=None, **spec) -> None:
         self.policy["useNvidiaDriverCRD"] = True
-        metadata = {"name": name, "labels": dict(labels)}
+        metadata = {"name": name, "labels": dict(MANAGED_BY if labels is None else labels)}
         self.api.objects.append({"kind": "NVIDIADriver", "metadata": metadata, "spec": {**SOURCE, **spec}})
 
     def upgrade(self, version, hosts=None, **variables):

@@ -36,7 +36,11 @@ def machine(request, tmp_path):
 def chooser(machine):
     loader = observe_boot_loader(machine, machine.kernel)
     assert loader.obstacle is None
-    return partial(choose_kernel, MODULE, machine, loader=asdict(loader), once=None, lasting=False)
+
+    def choose(default, once=None, lasting=False):
+        return choose_kernel(MODULE, machine, loader=asdict(loader), default=default, once=once, lasting=lasting)
+
+    return choose
 
 
 def on_trial(machine, release=NEW):
