@@ -181,7 +181,7 @@ ROCKY = "[baseos]\nmirrorlist=https://mirrors.rockylinux.org/mirrorlist?repo=Bas
             "",
             "a mirror",
         ),
-        ({"/etc/apt/mirrors/debian.list": "https://deb.debian.org/debian\n"}, "", None),
+        ({"/etc/apt/mirrors/debian.list": "https://invented.debian.org/debian\n"}, "", None),
         ({"/etc/yum.repos.d/rocky.repo": ROCKY}, "", None),
         ({"/etc/yum.repos.d/rocky.repo": ROCKY, "/etc/dnf/dnf.conf": "[main]\nproxy=http://p.example"}, "", "a proxy"),
         ({"/etc/yum.repos.d/rocky.repo": f"{ROCKY}enabled=0\n[own]\nbaseurl=http://repo.example"}, "", "a mirror"),
