@@ -132,10 +132,6 @@ findings:
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils._common.payload import compile_once
-
-compile_once()
-
 from ..module_utils._common.host import Host
 from ..module_utils._common.reporting import report
 from ..module_utils._driver.state import ensure_state

@@ -9,7 +9,7 @@ module: nvidia_node_facts
 short_description: Read everything about a GPU node in one round trip
 version_added: 1.0.0
 description:
-  - Sets the fact C(nvidia_node), from which the collection's roles plan. It needs root to see all of it.
+  - Sets the fact C(nvidia_node), which has what the collection's roles plan from. It needs root to see all of it.
   - It uses the same probes as M(gpufleet.nvidia.nvidia_pci_facts) and M(gpufleet.nvidia.nvidia_driver_state), and
     holds no password or token.
   - The keys below are stable. Others serve the planner and may change.
@@ -66,13 +66,8 @@ ansible_facts:
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils._common.payload import compile_once
-
-compile_once()
-
-from ..module_utils._common.host import Host
 from ..module_utils._common.reporting import report
-from ..module_utils._node.facts import as_facts, observe_node
+from ..module_utils._node.reply import node_reply
 
 
 def main() -> None:
@@ -80,10 +75,7 @@ def main() -> None:
         argument_spec={"timeout": {"type": "int", "default": 30}, "details": {"type": "bool", "default": False}},
         supports_check_mode=True,
     )
-    report(
-        module,
-        lambda: {"changed": False, "ansible_facts": {"nvidia_node": as_facts(observe_node(Host(), **module.params))}},
-    )
+    report(module, lambda: node_reply(**module.params))
 
 
 if __name__ == "__main__":

@@ -44,7 +44,7 @@ class WorldTask(Task):
             except Refusal as refusal:
                 return {**refusal.as_result(), "failed": True}
         host = self._host()
-        if name == "nvidia_node_facts":
+        if name == "private_plan":
             return {"ansible_facts": {"nvidia_node": host.facts()}}
         if name == "nvidia_driver_state":
             return {"holders": []}

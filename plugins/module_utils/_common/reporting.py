@@ -11,11 +11,15 @@ if TYPE_CHECKING:
     from ansible.module_utils.basic import AnsibleModule
 
 
-def report(module: AnsibleModule, work: Callable[[], dict[str, Any]]) -> None:
+def result_of(work: Callable[[], dict[str, Any]]) -> dict[str, Any]:
     try:
-        result = work()
+        return work()
     except Refusal as refusal:
-        result = {**refusal.as_result(), "failed": True}
+        return {**refusal.as_result(), "failed": True}
+
+
+def report(module: AnsibleModule, work: Callable[[], dict[str, Any]]) -> None:
+    result = result_of(work)
     if result.pop("failed", False):
         module.fail_json(**result)
     module.exit_json(**result)

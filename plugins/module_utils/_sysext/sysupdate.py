@@ -6,13 +6,13 @@ import os
 import re
 from dataclasses import dataclass
 
-from ansible.module_utils.parsing.convert_bool import boolean
-
 from .._common.host import Host
 from .images import FLAVOUR
 
 # A file hides those of its name in the later ones.
 _DIRECTORIES = ("/etc/sysupdate.d", "/run/sysupdate.d", "/usr/local/lib/sysupdate.d", "/usr/lib/sysupdate.d")
+# As systemd reads a boolean.
+_TRUE = ("1", "yes", "y", "true", "t", "on")
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ def observe_features(host: Host) -> dict[str, Feature]:
     return {
         name: Feature(
             switches=[
-                Switch(path, boolean(values[-1], strict=False))
+                Switch(path, values[-1].strip().lower() in _TRUE)
                 for path in _with_drop_ins(host, f"{name}.feature")
                 if (values := _values(host, [path], "Enabled"))
             ],

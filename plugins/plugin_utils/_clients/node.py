@@ -16,6 +16,7 @@ from ...module_utils._driver.signing import SigningKey
 from ...module_utils._node.facts import Node
 from ...module_utils._packages.preview import Preview
 from .decode import decode, prepare
+from .probe_sources import PACKED
 from .shell.changes import Operation, perform
 from .shell.fallback import lacks_python, probe_node
 from .shell.probed_host import ProbedHost
@@ -42,7 +43,7 @@ class ModuleClient:
 
     def node(self, timeout: int, *, details: bool = False) -> Node:
         try:
-            facts = self._ask("nvidia_node_facts", timeout=timeout, details=details)["ansible_facts"]
+            facts = self._ask("private_plan", sources=PACKED, timeout=timeout, details=details)["ansible_facts"]
         except ModuleCrashed as crash:
             # Only now, so that a node with Python pays nothing for those without.
             if complaint := lacks_python(crash.result):

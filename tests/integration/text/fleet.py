@@ -21,6 +21,7 @@ from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.paths impo
     MODULES_AT_BOOT,
     OPTIONS_CHANGED,
 )
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._node import reply
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._packages.installed import TOOLKIT_PACKAGES
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._swap.holders import sort_holders
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._swap.preflight import Preflight
@@ -135,6 +136,7 @@ class InventedFleet:
         kubectl_host.Host = self._on_controller
 
     def answer(self, host: str, module: str, arguments: dict, check_mode: bool, become: bool) -> dict:
+        arguments.pop("sources", None)  # The collection's own code.
         self._note(host=host, module=module, arguments=arguments, become=become)
         fault = self._faults.get(host) or self._faults.get(arguments.get("argv", [module])[0])
         _raise(fault)
@@ -167,6 +169,9 @@ class InventedFleet:
         machine = self._machines.get(host)
         if host == "nopython":
             return {"failed": True, "rc": 127, "msg": "", "module_stderr": f"{TEXT}: python3: not found"}
+        if module == "private_plan":
+            reply.Host = lambda: machine
+            return reply.node_reply(arguments["timeout"], arguments["details"])
         if module.startswith("nvidia_"):
             return _run_module(module, arguments, True, machine)
         if arguments.get("operation") == "preview":

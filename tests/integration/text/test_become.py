@@ -13,7 +13,7 @@ def users_of(run, host="localhost") -> dict[str, bool]:
 
 def test_become_for_all_hosts_does_not_reach_helm_on_the_controller(play):
     run = play("handoff", ["gpu"], "--check", group_vars={"ansible_become": True})
-    assert (users_of(run), users_of(run, "gpu")["nvidia_node_facts"]) == ({"kubectl": False, "helm": False}, True)
+    assert (users_of(run), users_of(run, "gpu")["private_plan"]) == ({"kubectl": False, "helm": False}, True)
 
 
 def test_become_as_an_extra_variable_does_not_reach_a_drain(play):

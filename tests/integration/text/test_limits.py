@@ -16,4 +16,4 @@ def test_too_many_hosts_are_refused_before_any_is_contacted(play, playbook, tmp_
 
 def test_counting_the_hosts_does_not_depend_on_the_first_ones_variables(play):
     run = play("verify", {"first": {"ansible_user": "{{ undefined_user }}"}, "second": {}}, "--check")
-    assert "nvidia_node_facts" in {call["module"] for call in run.calls}
+    assert "private_plan" in {call["module"] for call in run.calls}

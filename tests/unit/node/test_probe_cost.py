@@ -1,33 +1,36 @@
-"""The cost of `nvidia_node_facts`: the controller parses each file that it may import, a node each that it does."""
+"""What is sent to read a node, and what the node does with it."""
 
 import ast
+import base64
 import json
+import re
 import subprocess
 import sys
 import threading
-import zipfile
+import zlib
 from pathlib import Path
 
 import pytest
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.meanwhile import meanwhile
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._node.facts import observe_node
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._node.facts import Node, observe_node
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._clients.decode import decode
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._clients.probe_sources import PACKED
 
 PLUGINS = Path(__file__).resolve().parents[3] / "plugins"
-PACKAGE = "ansible_collections/gpufleet/nvidia/plugins"
-# Each 10 kB costs a run about 7 ms on the controller, and each node 5 ms.
+SOURCES = json.loads(zlib.decompress(base64.b64decode(PACKED)))
+# Each 10 kB that a node imports costs it about 4 ms in every run.
 MOST_BYTES = 265_000
-RUN_AND_LIST_COMPILED = f"""
-import json, sys
-compiled = []
-sys.addaudithook(lambda event, arguments: event == "compile" and compiled.append(str(arguments[1])))
-sys.path.insert(0, sys.argv[1])
-import {PACKAGE.replace("/", ".")}.modules.nvidia_node_facts
-print(json.dumps([file.partition("/module_utils/")[2] for file in compiled if "/plugins/module_utils/" in file]))
+# Ends the file of class Host, so that this machine is not read. It also tells what was imported.
+ON_A_FOLDER = """
+Host.__init__.__defaults__ = ({root!r},)
+Host.run = lambda *arguments, **options: Completed(NOT_FOUND)
+import atexit, sys
+atexit.register(lambda: print(*sys.modules, file=sys.stderr))
 """
 
 
 def imported_by(file):
-    """As Ansible sees it: also inside functions."""
+    """Also inside functions."""
     for node in ast.walk(ast.parse(file.read_text())):
         if isinstance(node, ast.ImportFrom) and node.level:
             base = file.parents[node.level - 1].joinpath(*(node.module or "").split("."))
@@ -36,49 +39,74 @@ def imported_by(file):
 
 
 @pytest.fixture(scope="module")
-def shipped():
-    files = [PLUGINS / "modules/nvidia_node_facts.py"]
+def needed():
+    files = [PLUGINS / "module_utils/_node/reply.py"]
     for file in files:
         files += set(imported_by(file)) - set(files)
     return files
 
 
-@pytest.fixture(scope="module")
-def compiled(shipped, tmp_path_factory):
-    """The files that importing the module from a zip file compiles."""
-    names = {f"{PACKAGE}/{file.relative_to(PLUGINS)}": file for file in shipped}
-    payload = tmp_path_factory.mktemp("probe") / "payload.zip"
-    with zipfile.ZipFile(payload, "w") as archive:
-        for name, file in names.items():
-            archive.write(file, name)
-        for folder in {folder for name in names for folder in Path(name).parents[:-1]}:
-            archive.writestr(f"{folder}/__init__.py", "")
-    return json.loads(subprocess.check_output([sys.executable, "-I", "-c", RUN_AND_LIST_COMPILED, payload]))
+def run_module(root, ending=""):
+    """As Ansible does with pipelining, in the login's home."""
+    sources = {**SOURCES, "_common.host": SOURCES["_common.host"] + ON_A_FOLDER.format(root=str(root)) + ending}
+    packed = base64.b64encode(zlib.compress(json.dumps(sources).encode())).decode()
+    arguments = json.dumps({"sources": packed, "timeout": 1, "details": True, "_ansible_tmpdir": '/a """ \\'})
+    script = (PLUGINS / "modules/private_plan.py").read_text()
+    script = script.replace("<<INCLUDE_ANSIBLE_MODULE_JSON_ARGS>>", arguments)
+    ran = subprocess.run([sys.executable, "-S"], input=script, cwd=root, capture_output=True, text=True, check=False)
+    assert ran.returncode == 0, ran.stderr
+    return json.loads(ran.stdout), {name.removeprefix("gpufleet_module_utils.") for name in ran.stderr.split()}
 
 
-def test_the_probe_ships_no_writer(shipped):
+def test_every_file_that_the_probe_may_import_is_sent_and_no_other(needed):
+    assert {PLUGINS / "module_utils" / f"{name.replace('.', '/')}.py" for name in SOURCES} == set(needed)
+
+
+def test_no_folder_has_code_of_its_own_which_would_not_be_sent():
+    bodies = [ast.parse(file.read_text()).body for file in PLUGINS.glob("module_utils/**/__init__.py")]
+    assert {type(statement) for body in bodies for statement in body} == {ast.Expr}
+
+
+def test_the_probe_ships_no_writer(needed):
     def imports_a_writer(file):
         names = {node.name for node in ast.walk(ast.parse(file.read_text())) if isinstance(node, ast.alias)}
         return names & {"write_file", "remove_file", "back_up", "editing", "run_when_unlocked"}
 
-    assert [file.name for file in shipped if imports_a_writer(file) or "_cluster" in file.parts] == []
+    assert [file.name for file in needed if imports_a_writer(file) or "_cluster" in file.parts] == []
 
 
-def test_the_probe_stays_within_its_size(shipped):
-    assert sum(file.stat().st_size for file in shipped) <= MOST_BYTES
+def test_the_probe_needs_nothing_of_ansible():
+    """Which is not on the node. An indented import of AnsibleModule only names a type."""
+    imports = {line for text in SOURCES.values() for line in re.findall(r"(?m)^ *(?:from|import) ansible.*", text)}
+    assert imports == {"    from ansible.module_utils.basic import AnsibleModule"}
 
 
-def test_a_node_compiles_each_file_once(compiled):
-    assert "_node/facts.py" in compiled
-    assert {file for file in compiled if compiled.count(file) > 1} <= {
-        "__init__.py",
-        "_common/__init__.py",
-        "_common/payload.py",
-    }
+def test_the_probe_stays_within_its_size():
+    assert sum(map(len, SOURCES.values())) <= MOST_BYTES
 
 
-def test_what_few_nodes_need_is_not_imported_ahead(compiled):
-    assert not {"_runtimes/k0s.py", "_runtimes/crio.py", "_containerd/secrets.py", "_common/redact.py"} & set(compiled)
+def test_a_node_answers_with_only_pythons_own_library(machine):
+    machine.write("/etc/os-release", "ID=invented\n")
+    reply, __ = run_module(machine.path(""))
+    assert decode(Node, reply["ansible_facts"]["nvidia_node"]).system.os_id == "invented"
+
+
+def test_a_refusal_on_the_node_comes_back_as_a_finding(machine):
+    ending = "from .codes.files import TEMPORARY_DIRECTORY_FULL as FULL\ndef no(*a): raise FULL.refusal('Full.', '')\n"
+    reply, __ = run_module(machine.path(""), f"{ending}Host.read = no")
+    assert (reply["failed"], reply["findings"][0]["code"]) == (True, "temporary_directory_full")
+
+
+def test_root_imports_nothing_from_the_logins_home(machine):
+    for name in ("json", "base64", "subprocess"):
+        machine.write(f"/{name}.py", "raise SystemExit('the file in the home was run')")
+    assert "ansible_facts" in run_module(machine.path(""))[0]
+
+
+def test_what_few_nodes_need_is_not_imported(machine):
+    __, imported = run_module(machine.path(""))
+    assert "_node.facts" in imported
+    assert not {"_containerd.secrets", "_common.redact", "_hardware.probe", "_hardware.health"} & imported
 
 
 def test_the_runtime_is_asked_while_the_packages_are(machine, monkeypatch):
