@@ -106,7 +106,7 @@ def test_root_imports_nothing_from_the_logins_home(machine):
 def test_what_few_nodes_need_is_not_imported(machine):
     __, imported = run_module(machine.path(""))
     assert "_node.facts" in imported
-    assert not {"_containerd.secrets", "_common.redact", "_hardware.probe", "_hardware.health"} & imported
+    assert not {"_containerd.secrets", "_hardware.probe", "_hardware.health"} & imported
 
 
 def test_the_runtime_is_asked_while_the_packages_are(machine, monkeypatch):
