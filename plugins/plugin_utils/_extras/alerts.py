@@ -52,9 +52,11 @@ _EXPORTER_PODS = 'kube_pod_info{pod=~".*dcgm-exporter.*"}'
 # The exporter leaves out each value that it cannot read. A vGPU has no temperature, and a MIG slice no utilisation.
 _SIGNS_OF_LIFE = '{__name__=~"DCGM_FI_DEV_(GPU_TEMP|GPU_UTIL|FB_USED)"}'
 _GPU = "node, gpu, UUID"
+_XID_ALERT = "NvidiaGpuFatalXid"
 # The recorded series.
 _REPORTING = "gpufleet:gpu_reporting"
 _LAST_XID = "gpufleet:gpu_last_xid"
+_MOST_ENERGY = "gpufleet:gpu_energy_with_xid"
 _TARGET = "gpufleet:exporter_node"
 _GPUS = "gpufleet:node_gpus"
 _MOST_GPUS = "gpufleet:node_gpus_expected"
@@ -85,9 +87,11 @@ def _records() -> list[dict[str, str]]:
     """A series that has vanished cannot be queried, so some of these remember by reading their own last value."""
     named = f"group by (instance, node) ({_with_node(_SIGNS_OF_LIFE)})"
     most, lately = (f"last_over_time({_MOST_GPUS}[{span}])" for span in ("1h", "10m"))
+    energy, highest = _energy(), _MOST_ENERGY
     records = {
         _REPORTING: f"group by ({_GPU}) ({_with_node(_SIGNS_OF_LIFE)})",
         _LAST_XID: f'count_values by ({_GPU}) ("xid", {_per_gpu("DCGM_FI_DEV_XID_ERRORS")} > 0)',
+        _MOST_ENERGY: f"({highest} > {energy} or {energy} or {highest}) and on (node, UUID) {_firing(_XID_ALERT)}",
         # `up` does not say on which node an exporter runs.
         _TARGET: f"{named} or on (instance) ({_TARGET} and on (instance) {_UP})",
         # A count, since a card that replaces another has a new UUID.
@@ -103,10 +107,11 @@ def _fault_alerts() -> list[dict[str, Any]]:
     fatal = f'xid=~"{"|".join(map(str, FATAL_XIDS))}"'
     # The gauge holds only the last Xid, and a fatal one is mostly followed by others, as its jobs die.
     recent = _per_gpu(f"DCGM_EXP_XID_ERRORS_COUNT{{{fatal}}}", "xid")
-    until_reset = f"{_firing('NvidiaGpuFatalXid')} and on (node, UUID) {_LAST_XID}"
+    # A new exporter knows no Xid, but the GPU's energy counter only starts anew with its driver.
+    until_reset = f"{_firing(_XID_ALERT)} and on (node, UUID) ({_LAST_XID} or {_energy()} >= {_MOST_ENERGY})"
     return [
         _gpu_fault(
-            "NvidiaGpuFatalXid",
+            _XID_ALERT,
             f"{_LAST_XID}{{{fatal}}} or {recent} > 0 or {until_reset}",
             summary="A GPU has logged an Xid after which it needs a reset or a reboot.",
             remedy="Drain the node, and reset the GPU or reboot. If the Xid returns, have the card inspected.",
@@ -237,6 +242,10 @@ def _with_node(selector: str) -> str:
 def _per_gpu(metric: str, *more_labels: str) -> str:
     """The exporter starts a new series whenever a GPU passes to another pod, which would restart an alert."""
     return f"max by ({', '.join((_GPU, *more_labels))}) ({_with_node(metric)})"
+
+
+def _energy() -> str:
+    return f"max by (node, UUID) ({_with_node('DCGM_FI_DEV_TOTAL_ENERGY_CONSUMPTION')})"
 
 
 def _nodes_with(targets: str) -> str:

@@ -291,6 +291,27 @@ def test_a_fault_stays_on_while_the_exporter_is_dead_and_ends_with_its_card(eval
     evaluate(inputs, [*checks, *expect(299, **firing, NvidiaGpuExporterDown=NODE), *expect(302)])
 
 
+@pytest.mark.parametrize("pause", [0, 3, 8])
+def test_an_xid_outlasts_its_exporter_and_ends_when_the_driver_is_loaded_anew(evaluate, pause):
+    """The second exporter knows no Xid. At minute 60 the node reboots."""
+    inputs = [
+        up("1x19 stale"),
+        alive("60x19 stale"),
+        dcgm("XID_ERRORS", "0x9 119x9 stale"),
+        dcgm("TOTAL_ENERGY_CONSUMPTION", "9000+1x19 stale"),
+        up(f"_x{20 + pause} 1x130", **NEXT_TARGET),
+        alive(f"_x{20 + pause} 60x{39 - pause} stale _x9 60x60", **NEXT_TARGET),
+        dcgm(
+            "TOTAL_ENERGY_CONSUMPTION",
+            f"_x{20 + pause} 9100x{39 - pause} stale _x9 5+900x60",
+            **NEXT_TARGET,
+        ),
+    ]
+    firing = {"NvidiaGpuFatalXid": {**GPU, "xid": "119"}}
+    checks = [check for minute in (10, 20, 24, 40, 59, 62) for check in expect(minute, **firing)]
+    evaluate(inputs, [*checks, *expect(71), *expect(120)])
+
+
 def test_a_gpu_that_fell_off_the_bus_is_missed_for_hours_and_across_a_reboot(evaluate):
     inputs = [
         up("1x99 0x9 1x240"),
