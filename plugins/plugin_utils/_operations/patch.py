@@ -9,6 +9,7 @@ from functools import partial
 from ...module_utils._cluster.checkpoint import Checkpoint
 from ...module_utils._common.codes.migration import MIGRATION_UNFINISHED
 from ...module_utils._common.codes.packages import DPKG_INTERRUPTED
+from ...module_utils._common.codes.patch import UPDATE_WAITS
 from ...module_utils._common.findings import Finding, Refusal
 from ...module_utils._common.remedies import PUT_BACK
 from ...module_utils._driver import owner
@@ -61,6 +62,8 @@ class NewKernel:
     release: str
     has_headers: bool
     otherwise: HostWork | None
+    # Of the patch without it, which may be empty.
+    warnings: list[Finding]
     is_approved: bool = False
 
 
@@ -101,7 +104,7 @@ class PatchOperation(Planned):
 
         def as_work(patch: Patch) -> HostWork | NoWork:
             if patch.is_empty and not absence.stored_record(node):
-                return NoWork("up to date", patch.warnings)
+                return _no_work(patch.warnings)
             if patch.is_empty:
                 return self.work(context, builder, ["Put it back in service"], reboots=False, drains=False)
             files.write(record := prepare_record(builder, startup, patch, host), context.host)
@@ -117,10 +120,8 @@ class PatchOperation(Planned):
                 as_work(others[0]),
                 host.preflight({}, headers_of(node, best.kernel)).headers_offered,
             )
-            files.write(
-                NewKernel(best.kernel, has_headers, otherwise if isinstance(otherwise, HostWork) else None),
-                context.host,
-            )
+            rest = otherwise if isinstance(otherwise, HostWork) else None
+            files.write(NewKernel(best.kernel, has_headers, rest, others[0].warnings), context.host)
         return as_work(best)
 
     def review(self, context: Context, fleet: Mapping[str, HostWork]) -> dict[str, HostWork | NoWork | Finding]:
@@ -136,10 +137,12 @@ class PatchOperation(Planned):
         for host, kernel in kernels.items():
             files.write(replace(kernel, is_approved=host not in faults), host)
             if host in faults:
-                waiting, rest = waits(f"Kernel {kernel.release}", faults[host].message), kernel.otherwise
-                changes[host] = (
-                    replace(rest, warnings=[*rest.warnings, waiting]) if rest else NoWork("up to date", [waiting])
+                waiting, rest = (
+                    waits(f"Kernel {kernel.release}", faults[host].message),
+                    kernel.otherwise or _no_work(kernel.warnings),
                 )
+                warnings = [*rest.warnings, waiting]
+                changes[host] = replace(rest, warnings=warnings) if isinstance(rest, HostWork) else _no_work(warnings)
         leaving = {host: each for host, each in placed.items() if not isinstance(changes.get(host), NoWork)}
         return {**changes, **could_not_run(context, cluster, leaving)}
 
@@ -189,6 +192,11 @@ class PatchOperation(Planned):
         if node and record.resources:
             run_final_test(context, node, record.resources, member.driver_version if member else None)
         return result
+
+
+def _no_work(warnings: list[Finding]) -> NoWork:
+    is_behind = any(each.code == UPDATE_WAITS.name for each in warnings)
+    return NoWork("an update waits" if is_behind else "up to date", warnings)
 
 
 def _step(step: str, context: Context) -> Result:
