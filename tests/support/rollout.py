@@ -297,7 +297,8 @@ class World:
         self._changed()
 
     def _is_migrating(self, host: ModelHost) -> bool:
-        return marks.is_unfinished(self.annotations(host.name))
+        """From step verify on, the GPU stack is back."""
+        return marks.step_of(self.annotations(host.name)) not in (None, "verify", "done")
 
     def shell(self, host: ModelHost, verb: str, path: str, text: str = "") -> None:
         assert verb in ("write", "remove"), verb

@@ -10,29 +10,33 @@ from ...module_utils._cluster import cordon
 from ...module_utils._cluster.checkpoint import Checkpoint
 from ...module_utils._cluster.nodes import KubeNode
 from ...module_utils._common.codes.cluster import ROLLOUT_HALTED
+from ...module_utils._common.codes.repair import NODE_QUARANTINED
 from ...module_utils._common.findings import Refusal
 from ...module_utils._common.paths import REPAIR
 from ...module_utils._driver.health import next_boot_finding
 from ...module_utils._hardware.health import REBOOT
 from .._clients.node import Result
+from .._clients.task import refusing_lost_host
 from .._handoff.member import describe_member
 from .._migration.target_state import refuse_broken_config
 from .._node_plan import absence
 from .._node_plan.builder import PlanBuilder
-from .._node_plan.downtime import downtime_of
-from .._node_plan.node import unmanaged_partitions
+from .._node_plan.downtime import Downtime, downtime_of
+from .._node_plan.node import require_root, unmanaged_partitions
 from .._node_plan.sysext.plan import reboot_blocker
+from .._repair.holder import Holder, holder_of_host, holder_with_node
 from .._repair.ladder import Means, symptoms_of
 from .._repair.record import ANNOTATION, parse_record, record_of
 from .._repair.steps import RepairSteps
 from .._repair.triage import WITHHELD, Case
+from .._reports.outcome import Outcome
 from .._rollout.context import Context, Step
 from .._rollout.operation import Left, Route
 from .._rollout.progress import NodeProgress
 from .._rollout.queue import Entry
 from . import repair_plan
 from .maintenance import BACK_IN_SERVICE, Maintained, planned_downtime
-from .planned import HostWork, NoWork, Planned, observe
+from .planned import HostWork, NoWork, Planned, note, observe
 
 _SUMMARIES = {
     "take_up": "choose the steps",
@@ -72,6 +76,17 @@ class Repair(Planned):
         """Its only card may be the one that is gone."""
         return bool(builder.node.pci.managed_gpus or builder.node.files or builder.node.driver.off_bus)
 
+    def look(self, context: Context) -> PlanBuilder:
+        builder = super().look(context)
+        context.files.remove(Holder, context.host)
+        if holder := holder_of_host(builder.node):
+            context.files.write(holder, context.host)
+        return builder
+
+    def downtime(self, context: Context, builder: PlanBuilder) -> Downtime | None:
+        downtime = super().downtime(context, builder)
+        return downtime and context.files.read(Case, context.host).as_its_own(downtime)
+
     def examine(self, context: Context, builder: PlanBuilder) -> HostWork | NoWork:
         """Only the cluster can tell that a node has no work, so every one is put up for `triage`."""
         member, known = describe_member(builder, *context.handoff[:2]), context.files.find(Case, context.host)
@@ -80,12 +95,13 @@ class Repair(Planned):
             withheld = [each for each in known.symptoms if each.cause == WITHHELD]
             case = replace(known, member=member, symptoms=symptoms or withheld)
         else:
-            record = parse_record(builder.node.files.get(REPAIR), REPAIR)
+            record = parse_record(builder.node.files.get(REPAIR), REPAIR).in_boot(member.system.boot_id)
             case = Case(
                 member,
                 _means(builder, check_mode=context.task.check_mode),
                 record,
                 symptoms,
+                holder=context.files.find(Holder, context.host),
                 not_ours=None if symptoms else member.driver_fault,
             )
         case = replace(case, is_unfinished=absence.left_to(builder.node, None) == self.name)
@@ -101,20 +117,22 @@ class Repair(Planned):
         return context.files.read(Case, context.host).has_slot
 
     def route(self, context: Context, entry: Entry) -> Route:
+        case, downtime = context.files.read(Case, context.host), planned_downtime(context)
+        holder = context.files.find(Holder, context.host)
         if entry.node:
             # Another job may have tried something while this one waited.
-            record = record_of(context.looking.around(entry.node).cluster().nodes[0])
-            context.files.write(replace(context.files.read(Case, context.host), record=record), context.host)
-        case, downtime = context.files.read(Case, context.host), planned_downtime(context)
+            node = context.looking.around(entry.node).cluster().nodes[0]
+            case = replace(case, record=record_of(node).in_boot(case.member.system.boot_id))
+            context.files.write(case, context.host)
+            holder = holder_with_node(holder, node)
         if not (case.symptoms or case.is_open):
             return Route(reason="its fault has gone")
         needs_drain = bool(case.ladder.steps) and not downtime.drains
-        if needs_drain or (not case.has_slot and (downtime.drains or downtime.unfinished)):
+        if needs_drain or holder != case.holder or (not case.has_slot and (downtime.drains or downtime.unfinished)):
             raise ROLLOUT_HALTED.refusal("The node has changed since the plan.", "Run again.")
-        if not downtime.drains:
-            return Route(["change", *BACK_IN_SERVICE], self.name)
-        route = super().route(context, entry)
-        return replace(route, steps=[step for step in route.steps if step != "verify"])
+        route = super().route(context, entry) if downtime.drains else Route(["change", *BACK_IN_SERVICE], self.name)
+        steps = [step for step in route.steps if step != "verify"]
+        return replace(route, steps=[step for step in steps if not holder or step in ("change", "settle")])
 
     def route_after_failure(self, context: Context, entry: Entry) -> Route:
         """A node that cannot be drained is as broken as before."""
@@ -129,9 +147,9 @@ class Repair(Planned):
 
     def checkpoint(self, context: Context, node: str, step: str) -> Checkpoint:
         """The boot that was last seen is the one before a reboot, after which step `booted` has waited."""
-        wanted = super().checkpoint(context, node, step)
-        is_rebooted = REBOOT in context.files.read(Case, context.host).taken
-        return replace(wanted, boot_id=None) if is_rebooted else wanted
+        wanted, case = super().checkpoint(context, node, step), context.files.read(Case, context.host)
+        wanted = replace(wanted, purpose=case.holder.purpose, daemon_sets=[]) if case.holder else wanted
+        return replace(wanted, boot_id=None) if REBOOT in case.taken else wanted
 
     def summary(self, context: Context, step: str) -> str:
         return _SUMMARIES.get(step) or super().summary(context, step)
@@ -142,22 +160,40 @@ class Repair(Planned):
 
     def settle(self, context: Context) -> Result:
         RepairSteps(context).note_on_host()
-        return super().settle(context)
+        return {} if context.files.read(Case, context.host).holder else super().settle(context)
 
     def finished(self, context: Context) -> str:
-        steps = context.files.read(Case, context.host).taken
-        return f"repaired by a {steps[-1]}" if steps else "released"
+        case = context.files.read(Case, context.host)
+        word = f"repaired by a {case.taken[-1]}" if case.taken else "well" if case.holder else "released"
+        return f"{word}; now run {case.holder.playbook}" if case.holder else word
 
     def left(self, context: Context, node: KubeNode | None) -> Left:
-        is_quarantined = context.files.read(Case, context.host).record.quarantined is not None
-        if is_quarantined and not (
+        case, failures = context.files.read(Case, context.host), context.files.read(NodeProgress, context.host).failures
+        if case.holder and any(each.code == NODE_QUARANTINED.name for failure in failures for each in failure.findings):
+            return Left(is_out=True, outcome=case.word_for_quarantine)
+        if case.record.quarantined is not None and not (
             node and (cordon.ANNOTATION in node.annotations or ANNOTATION not in node.annotations)
         ):
-            return Left(is_out=False, outcome="QUARANTINED")
+            return Left(is_out=False, outcome=case.word_for_quarantine)
         return super().left(context, node)
 
     def steps(self) -> dict[str, Step]:
-        return {"observe": partial(observe, self), **repair_plan.steps(self)}
+        return {"observe": self._observe, **repair_plan.steps(self)}
+
+    def _observe(self, context: Context) -> Result:
+        """The other operations stop at a node that one of them holds. A fault may be why it is held."""
+        result = observe(self, context)
+        if result["has_work"] or context.files.find(Holder, context.host) is None:
+            return result
+        context.files.write(Outcome(), context.host)
+        try:
+            with refusing_lost_host():
+                builder = self.look(context)
+                require_root(builder)
+                note(context, context.host, self.examine(context, builder))
+        except Refusal as refusal:
+            note(context, context.host, refusal.findings[0])
+        return {"has_work": context.files.find(HostWork, context.host) is not None}
 
 
 def _take(work: _Work, context: Context) -> Result:

@@ -8,6 +8,7 @@ from functools import partial
 from urllib.parse import quote
 
 from ...module_utils._cluster.checkpoint import Checkpoint
+from ...module_utils._common.codes.cluster import ROLLOUT_UNFINISHED
 from ...module_utils._common.codes.migration import PERMISSION_MISSING
 from ...module_utils._common.codes.repair import EVIDENCE_INCOMPLETE
 from ...module_utils._common.findings import Finding, Refusal
@@ -20,6 +21,7 @@ from .._handoff.labels import is_gpu_node
 from .._handoff.member import place
 from .._handoff.proof import pending_faults
 from .._handoff.waiting import Waiter
+from .._node_plan.absence import left_alone
 from .._repair import evidence
 from .._repair.ladder import widespread
 from .._repair.triage import Case, quarantine_finding, with_node
@@ -64,8 +66,8 @@ def triage(context: Context) -> Result:
     refused = {**widespread(fresh, settings(context).max_alike, gpu_nodes), **refused}
     for host, case in cases.items():
         files.write(case, host)
-        if host in refused:
-            note(context, host, refused[host])
+        if reason := refused.get(host) or _left_to_holder(context, host, case):
+            note(context, host, reason)
         elif case.stays_quarantined:
             _note_quarantine(context, host, case)
         elif case.not_ours and not (case.is_unfinished if case.is_nvsentinels else case.is_open):
@@ -76,13 +78,29 @@ def triage(context: Context) -> Result:
             )
         elif not (case.symptoms or case.is_open):
             note(context, host, NoWork("healthy"))
-    return {"faulty": [host for host in fleet_of(context) if cases[host].symptoms and not context.task.check_mode]}
+    # Also of a node that is refused. One that stays in quarantine has given its evidence.
+    faulty = [host for host, case in cases.items() if case.symptoms and (case.holder or not case.stays_quarantined)]
+    return {"faulty": [] if context.task.check_mode else faulty}
+
+
+def _left_to_holder(context: Context, host: str, case: Case) -> NoWork | Finding | None:
+    if case.holder is None or (case.holder.is_at_rest and (case.symptoms or case.record.tried)):
+        return None
+    playbook = case.holder.playbook
+    if not case.symptoms:
+        return NoWork(f"{playbook} has not finished with it", [left_alone(playbook)])
+    finding = ROLLOUT_UNFINISHED.finding(
+        f"{case.symptoms[0].finding.message} The node gets no reset and no reboot, because a run of {playbook} is in "
+        "the middle of its changes.",
+        f"Run this, and repair again if the fault stays: {context.command(host, playbook)()}",
+    )
+    return replace(finding, severity="error")
 
 
 def _note_quarantine(context: Context, host: str, case: Case) -> None:
     note(context, host, quarantine_finding(case, case.ladder.then, case.symptoms[0].finding.message))
     with context.files.update(Outcome, host) as outcome:
-        outcome.text = "QUARANTINED"
+        outcome.text = case.word_for_quarantine
 
 
 def save_evidence(context: Context) -> Result:
@@ -137,21 +155,37 @@ def _plan(operation: Planned, context: Context) -> Result:
         case = context.files.read(Case, host)
         ladder = case.ladder
         lines = [each.finding.message for each in case.symptoms]
+        if case.fixed_plugin and any(each.action == RESET for each in case.symptoms):
+            lines.append(f"No reset: {_kept_open(case)}")
         lines += [f"{'If the fault stays: ' if index else ''}{_STEPS[step]}" for index, step in enumerate(ladder.steps)]
         if ladder.lacks and not ladder.steps:
             _note_permission(context, host, case, ladder.lacks)
             continue
-        end = "Check it, and release it" if not case.symptoms else f"Put it in quarantine, because {ladder.then}"
-        lines.append("If the fault stays: put it in quarantine" if ladder.steps else end)
+        lines.append(_last_line(case))
         at_risk = work.downtime.mig_at_risk if ladder.steps else {}
         downtime = replace(work.downtime, lines=lines, drains=bool(ladder.steps), mig_at_risk=at_risk)
+        downtime = case.as_its_own(downtime)
         # A quarantine or a release must not wait for the limit, but must for a job that is at work on the node.
         context.files.write(replace(case, has_slot=bool(ladder.steps or downtime.unfinished)), host)
         context.files.write(replace(work, downtime=downtime), host)
     return plan(operation, context)
 
 
+def _last_line(case: Case) -> str:
+    if case.holder:
+        return f"Check it, and leave it out of service for {case.holder.playbook} to finish"
+    if case.ladder.steps:
+        return "If the fault stays: put it in quarantine"
+    return f"Put it in quarantine, because {case.ladder.then}" if case.symptoms else "Check it, and release it"
+
+
+def _kept_open(case: Case) -> str:
+    return f"pod {case.fixed_plugin} keeps the GPUs open, and no label takes it off the Node"
+
+
 def _note_permission(context: Context, host: str, case: Case, variable: str) -> None:
     what = "a reboot" if variable == "gpufleet_allow_reboot" else "a drain and a reset"
     message = f"{case.symptoms[0].finding.message} That needs {what}, which is not permitted."
+    if case.fixed_plugin and any(each.action == RESET for each in case.symptoms):
+        message += f" A reset would fail: {_kept_open(case)}."
     note(context, host, PERMISSION_MISSING.finding(message, f"Run: {context.command()(variable)}"))

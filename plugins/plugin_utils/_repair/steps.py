@@ -7,9 +7,9 @@ from functools import partial
 
 from ...module_utils._cluster import cordon
 from ...module_utils._cluster.checkpoint import Checkpoint
-from ...module_utils._cluster.marks import DEPLOY
 from ...module_utils._cluster.relabel import NodePatch
 from ...module_utils._cluster.snapshot import Cluster, KubeNode
+from ...module_utils._common.codes.cluster import ROLLOUT_UNFINISHED
 from ...module_utils._common.codes.migration import OPERANDS_STUCK
 from ...module_utils._common.codes.repair import GPU_RESET_FAILED
 from ...module_utils._common.findings import Finding, Refusal
@@ -28,10 +28,8 @@ from .._rollout.context import Context
 from .._rollout.progress import NodeProgress
 from .ladder import symptoms_of
 from .record import ANNOTATION, Record
-from .triage import Case, has_rollouts_cordon, plugins_on, quarantine_finding
+from .triage import Case, has_rollouts_cordon, monitor_labels, plugins_on, quarantine_finding
 
-# The operator's pods that keep every GPU open, by the label that puts each on a Node. The last is for other people's.
-_MONITORS = ("device-plugin", "gpu-feature-discovery", "dcgm", "dcgm-exporter", "mig-manager", "client")
 _LEAVING_SECONDS = 120
 
 
@@ -42,7 +40,7 @@ class RepairSteps:
     def take_up(self) -> Result:
         """What an earlier run has left: labels that are off, and the quarantine's cordon."""
         case = self._case
-        node = self._node() if case.record.owns_cordon else None
+        node = self._node() if case.record.owns_cordon and not case.holder else None
         if node and cordon.ANNOTATION not in node.annotations:
             patch = NodePatch(annotations={cordon.ANNOTATION: cordon.as_record(cordon.MAINTENANCE)})
             self._context.acting.patch_nodes({node.name: patch})
@@ -53,7 +51,7 @@ class RepairSteps:
 
     def before_reset(self) -> None:
         node = self._node()
-        labels = [key for name in _MONITORS if node and node.labels.get(key := f"{DEPLOY}{name}") == "true"]
+        labels = monitor_labels(node) if node else []
         self._note(self._trying(RESET, paused=labels), dict.fromkeys(labels, "false"))
         if node and labels:
             # One that stays makes the reset fail, and says so then.
@@ -69,7 +67,7 @@ class RepairSteps:
             self._context.task.warn(warning, self._context.host)
 
     def before_reboot(self) -> None:
-        self._note(self._trying(REBOOT))
+        self._note(replace(self._trying(REBOOT), boot_id=self._case.member.system.boot_id))
 
     def note_on_host(self) -> None:
         if self._case.node is None:
@@ -108,6 +106,13 @@ class RepairSteps:
         if fault := case.fault:
             why = case.ladder.then if symptoms_of(case.member) else "it has not passed its test"
             raise Refusal(quarantine_finding(case, why, fault.message))
+        if case.holder:
+            # A quarantine from before that playbook is lifted after it.
+            record = case.record
+            self._note(replace(record.once_well(), quarantined=record.quarantined, owns_cordon=record.owns_cordon))
+            command = self._context.command(self._context.host, case.holder.playbook)()
+            message = f"The node is well, and stays out of service until {case.holder.playbook} has finished with it."
+            self._context.task.warn(ROLLOUT_UNFINISHED.finding(message, f"Run: {command}"), self._context.host)
 
     def close(self) -> None:
         """Only after the uncordon, since until then the record is what brings a later run back to the node."""
@@ -117,6 +122,8 @@ class RepairSteps:
     def quarantine(self) -> None:
         failure, node = self._context.files.read(NodeProgress, self._context.host).failures[0], self._node()
         self._resume()
+        if self._case.holder:
+            return
         reason = failure.findings[0].message if failure.findings else failure.cause
         owns = self._case.record.owns_cordon or (node is not None and (not node.cordoned or has_rollouts_cordon(node)))
         self._note(replace(self._case.record, quarantined=reason[:1000], owns_cordon=owns))
@@ -126,7 +133,8 @@ class RepairSteps:
 
     def _in_cluster(self, member: Member, level: str) -> Finding | None:
         context, node = self._context, self._case.node
-        if node is None:
+        # The playbook that holds the node runs the test pod itself.
+        if node is None or (self._case.holder and level == "pod"):
             return None
         stack, __, verify = context.handoff
         waiter = self._waiter(verify.verify_timeout)

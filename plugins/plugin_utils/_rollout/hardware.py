@@ -11,7 +11,7 @@ from ...module_utils._hardware.changes import KnownFault, new_and_old
 from .._handoff.member import Member
 from .context import Context
 
-_REMEDY = "Reset the GPU, reboot the node or replace the card, and run this playbook again."
+_REMEDY = "Run gpufleet.nvidia.repair, which says what is left to do."
 
 
 def refuse_new_faults(context: Context, before: Sequence[KnownFault] | None, member: Member) -> None:

@@ -9,7 +9,7 @@ from ansible_collections.gpufleet.nvidia.plugins.module_utils._cluster.neighbour
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.paths import IN_MAINTENANCE, OPTIONS_CHANGED
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._driver.details import Details, GpuDetails
 
-from tests.support.rollout import DEPLOY
+from tests.support.rollout import DEPLOY, STANDALONE
 
 HEALTHY = "nothing to do: healthy"
 
@@ -73,6 +73,30 @@ def test_many_nodes_with_one_fault_are_left_in_service(world):
     for name in "abc":
         world.add(name, fault="pending")
     assert (world.repair().codes("b"), world.absences) == (["fault_widespread"], [])
+    assert sorted(each.name[0] for each in world.evidence.iterdir()) == ["a", "b", "c"]
+
+
+def test_a_standalone_plugin_that_follows_our_label_leaves_for_the_reset(world):
+    host = world.add("a", STANDALONE, fault="pending")
+    labels = world.labels("a")
+    assert (world.repair().texts["a"], host.reboots, world.labels("a")) == ("repaired by a reset", 0, labels)
+
+
+def test_a_plugin_that_cannot_leave_costs_no_drain_for_a_reset_that_would_fail(world):
+    world.add("a", STANDALONE, fault="pending")
+    world.api.named("daemonset", "nvidia-device-plugin")["spec"]["template"]["spec"]["nodeSelector"] = {}
+    job = world.repair(gpufleet_allow_reboot=False)
+    assert (job.codes("a"), world.absences) == (["permission_missing"], [])
+    assert "keeps the GPUs open" in job.outcomes["a"].error
+    job = world.repair()
+    assert (job.texts["a"], ("a", "reset") in job.tasks) == ("repaired by a reboot", False)
+
+
+def test_a_reboot_that_was_noted_and_never_came_is_still_taken(world):
+    world.add("a", fault="pending", ended_by=("reboot",))
+    world.go_back_to([each for each in world.kills("repair") if each.task == "Note the attempt on the Node"][-1])
+    assert world.repair_record("a")["tried"] == ["reset", "reboot"]
+    assert (world.repair().texts["a"], world.hosts["a"].reboots) == ("repaired by a reboot", 1)
 
 
 def test_a_node_of_nvsentinel_is_left_to_it(world):
