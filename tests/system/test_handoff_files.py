@@ -87,6 +87,7 @@ def test_the_script_the_values_and_a_second_run_bring_up_a_mixed_fleet(lab, mixe
     assert not any("gpufleet.nvidia/fenced" in labels for labels, __ in before)
     run_command("sh", live / "nodes.sh", env=lab.env, timeout=60)
     assert marks() == before
+    assert any(key.startswith("gpufleet.nvidia/taint-") for key in get("node", own)["metadata"]["annotations"])
 
     assert run(lab, "handoff", *as_files).changed == 0
     run(lab, "audit", *mixed, f"-eaudit_report_dir={tmp_path}")

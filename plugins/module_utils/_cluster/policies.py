@@ -9,6 +9,7 @@ from .._common.redact import redact
 from .._common.shown_values import ACCEPT_VARIABLE, RUNTIME_VARIABLES
 from .._common.value_tree import environment, get
 from .cordon import FIELD_MANAGER
+from .daemon_sets import tolerations_of
 from .driver_source import DriverSetup, DriverSource
 from .kubectl import Object
 from .spec_summary import summarise_spec
@@ -36,6 +37,7 @@ class Policy:
     driver_directory: str | None = None
     # Those of toolkit.env that concern the runtime. The others may hold secrets.
     toolkit_variables: dict[str, str] = field(default_factory=dict)
+    tolerations: list[dict[str, str]] = field(default_factory=list)
 
     @property
     def strict_devices(self) -> bool:
@@ -78,6 +80,7 @@ def summarise_policy(policy: Object) -> Policy:
             for name, value in environment(spec, "toolkit.env").items()
             if name in RUNTIME_VARIABLES and value
         },
+        tolerations=tolerations_of({"tolerations": get(spec, "daemonsets.tolerations") or []}),
     )
 
 

@@ -6,7 +6,7 @@ Only those are compared. The others may differ for good, as where `render` has w
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 
 from ...module_utils._cluster.snapshot import Cluster, Component
 from ...module_utils._cluster.spec_summary import summarise_spec
@@ -21,8 +21,9 @@ from .rolls import chart_change, running_chart
 
 _RELIED_ON = (
     r"(driver|toolkit|cdi|devicePlugin|migManager)\.enabled|(toolkit|devicePlugin)\.env|mig\.strategy"
-    r"|sandboxWorkloads\.|daemonsets\.tolerations"
+    r"|sandboxWorkloads\."
 )
+_TOLERATIONS = "daemonsets.tolerations"
 
 
 def missing_settings(decision: Decision, cluster: Cluster, main: Component) -> Iterator[str]:
@@ -45,6 +46,9 @@ def missing_settings(decision: Decision, cluster: Cluster, main: Component) -> I
         paths += r"|migManager\.config\.name" if decision.layouts else ""
         stated = {path: value for path, value in summarise_spec(values).items() if re.match(paths, path)}
         yield from (path for path, value in stated.items() if policy.settings.get(path) != value)
+        # One too many holds nothing up: a dropped taint must go while the stack's pods still tolerate it.
+        if not all(_toleration(each) in map(_toleration, policy.tolerations) for each in get(values, _TOLERATIONS, [])):
+            yield _TOLERATIONS
         # A summary leaves out what is off.
         yield from ("driver.enabled",) if policy.driver and not wanted.driver else ()
         yield from ("toolkit.enabled",) if policy.toolkit and not wanted.toolkit else ()
@@ -67,6 +71,10 @@ def missing_configs(decision: Decision, main: Component, read: Callable[[str], d
             for device in placed.member.device_ids
         }
         yield from sorted({f"MIG layout {name}" for name, device in needed if not is_defined(config, name, device)})
+
+
+def _toleration(stated: Mapping[str, object]) -> dict[str, str]:
+    return {key: str(value) for key, value in stated.items() if value not in (None, "")}
 
 
 def _sharing_names(decision: Decision) -> list[str]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -17,6 +18,8 @@ from .member import Placed
 
 ANNOTATION = "gpufleet.nvidia/handoff"
 FORMAT_VERSION = 1
+# nodes.sh cannot edit the record, so it leaves an annotation for each taint that it has added.
+_SCRIPTED_TAINT = "gpufleet.nvidia/taint-"
 # When no longer wanted, `labels` are removed and `excluded` are set to true.
 _KEYS = ("labels", "excluded", "taints")
 
@@ -136,7 +139,12 @@ def _workload(placed: Placed) -> str:
 def _plan_taints(change: Change, node: KubeNode, taints: Sequence[Taint], recorded: list[str]) -> list[str]:
     present, wanted = ({taint_text(taint): taint for taint in group} for group in (node.taints, taints))
     change.add_taints = [taint for text, taint in wanted.items() if text not in present]
-    change.remove_taints = [present[text] for text in recorded if text in present and text not in wanted]
+    ours = dict.fromkeys([*recorded, *_scripted_taints(node)])
+    change.remove_taints = [present[text] for text in ours if text in present and text not in wanted]
+    needed = {taint_mark(taint) for taint in taints}
+    change.annotations |= {
+        key: None for key in node.annotations if key.startswith(_SCRIPTED_TAINT) and key not in needed
+    }
     return sorted(text for text in wanted if text in recorded or text not in present)
 
 
@@ -146,7 +154,16 @@ def our_labels(node: KubeNode) -> list[str]:
 
 
 def our_taints(node: KubeNode) -> list[str]:
-    return _record(node)["taints"]
+    return list(dict.fromkeys([*_record(node)["taints"], *_scripted_taints(node)]))
+
+
+def taint_mark(taint: Taint) -> str:
+    """A Node has one taint of each key and effect, and those may not fit into an annotation's name."""
+    return _SCRIPTED_TAINT + hashlib.sha256(f"{taint['key']}:{taint['effect']}".encode()).hexdigest()[:8]
+
+
+def _scripted_taints(node: KubeNode) -> list[str]:
+    return [taint_text(taint) for taint in node.taints if taint_mark(taint) in node.annotations]
 
 
 def _record(node: KubeNode) -> Record:

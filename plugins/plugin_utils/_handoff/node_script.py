@@ -12,6 +12,7 @@ from . import labels, partitions
 from .decide import Decision
 from .labels import DEPLOY, Taint, taint_text
 from .member import Placed
+from .node_change import taint_mark
 
 # Tells the script's opt-out label from an administrator's.
 _OUR_OPT_OUT = "gpufleet.nvidia/fenced"
@@ -81,7 +82,7 @@ def _kept(node: KubeNode, wanted: Wanted, taints: Sequence[Taint]) -> _Marks:
 
 def _before(marks: _Marks) -> list[str]:
     name = marks.node
-    commands = [shlex.join(["kubectl", "taint", "--overwrite", "node", name, taint_text(t)]) for t in marks.taints]
+    commands = [_taint(name, taint) for taint in marks.taints]
     if marks.is_present:
         commands.append(_label(name, f"{labels.PRESENT}=true"))
     if marks.is_shut_out:
@@ -116,6 +117,16 @@ def _after(marks: _Marks) -> list[str]:
 
 def _exclusions(marks: _Marks) -> list[str]:
     return [f"{key}=false" for key in marks.excluded]
+
+
+def _taint(node: str, taint: Taint) -> str:
+    """Without --overwrite kubectl refuses one that was there before, which is not ours to take away later."""
+    what = shlex.join(["node", node, taint_text(taint)])
+    mark = shlex.join(["node", node, f"{taint_mark(taint)}={taint['key']}:{taint['effect']}"])
+    return (
+        f"if kubectl taint {what} 2>/dev/null; then kubectl annotate --overwrite {mark}; "
+        f"else kubectl taint --overwrite {what}; fi"
+    )
 
 
 def _label(*arguments: str) -> str:

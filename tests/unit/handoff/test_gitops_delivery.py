@@ -1,5 +1,6 @@
 """Delivery as files, from the first commit to partitioned nodes."""
 
+import subprocess
 from dataclasses import replace
 
 import pytest
@@ -88,6 +89,30 @@ def test_a_node_leaves_a_sharing_config_whoever_labelled_it_and_also_if_the_clus
         {"nvidia.com/device-plugin.config": None},
         True,
     )
+
+
+def run_taint_lines(script, node):
+    """With a kubectl that, like the real one, refuses a key and effect that the Node has unless told to overwrite."""
+    lines = [line for line in script.splitlines() if "kubectl taint" in line]
+    is_there = "true" if node.taints else "false"
+    kubectl = f'kubectl() {{ if [ "$1 $2" = "taint node" ] && {is_there}; then return 1; fi; echo "$*"; }}'
+    calls = subprocess.check_output(["sh", "-euc", "\n".join([kubectl, *lines])], text=True).splitlines()
+    assert any(call.startswith("taint") and call.endswith(TAINTED["taints"][0]) for call in calls)
+    node.taints[:] = [{"key": "dedicated", "value": "gpu", "effect": "NoSchedule"}]
+    node.annotations.update(call.split()[-1].split("=", 1) for call in calls if call.startswith("annotate"))
+
+
+@pytest.mark.parametrize("was_there", [False, True])
+def test_a_dropped_taint_goes_before_its_toleration_if_the_script_had_set_it(fleet, was_there):
+    node = fleet.add("a", labels=ADOPTED)
+    node.taints.extend([{"key": "dedicated", "value": "gpu", "effect": "NoSchedule"}] if was_there else [])
+    first = fleet.files(**TAINTED)
+    for __ in range(2):
+        run_taint_lines(first.files["nodes.sh"], node)
+    fleet.sync(first)
+    assert fleet.files(**TAINTED).lines == []
+    fleet.apply(fleet.files())
+    assert (bool(node.taints), node.annotations, fleet.files().lines) == (was_there, {}, [])
 
 
 def test_the_standalone_plugins_config_is_read_under_the_charts_name(fleet):
