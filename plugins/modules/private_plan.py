@@ -33,6 +33,7 @@ import sys
 sys.path[:] = filter(None, sys.path)
 
 import base64
+import gc
 import json
 import zlib
 from importlib import import_module
@@ -64,6 +65,7 @@ class SourceImporter:
 
 
 def main() -> None:
+    gc.disable()  # Nearly all that it allocates is code, and stays to the end.
     arguments = json.loads(ARGUMENTS)
     sys.meta_path.insert(0, SourceImporter(json.loads(zlib.decompress(base64.b64decode(arguments["sources"])))))
     reply = import_module(f"{PACKAGE}._node.reply").node_reply(arguments["timeout"], arguments["details"])

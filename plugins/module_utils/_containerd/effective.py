@@ -23,9 +23,9 @@ class ContainerdConfig:
     orphaned_drop_ins: list[str]
 
 
-def observe_config(host: Host, binary: str, path: str) -> ContainerdConfig:
-    """Never raises, and returns no secret."""
-    version = release(host, binary)
+def observe_config(host: Host, binary: str, path: str, version: str = "") -> ContainerdConfig:
+    """Never raises, and returns no secret. `version` is the binary's, where that is known."""
+    version = version or release(host, binary)
     try:
         files = read_tree(host, path)
     except Refusal as refusal:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from dataclasses import dataclass
 
 from .._common import grpc
@@ -12,6 +13,8 @@ from .crio_config import loaded_settings
 
 # Names and field numbers are from pkg/apis/runtime/v1/api.proto in kubernetes/cri-api.
 _STATUS = "/runtime.v1.RuntimeService/Status"
+_VERSION = "/runtime.v1.RuntimeService/Version"
+_RUNTIME_VERSION = 3
 _VERBOSE = b"\x08\x01"
 _RESPONSE_STATUS, _RESPONSE_INFO = 1, 2
 _STATUS_CONDITIONS = 1
@@ -43,6 +46,16 @@ def query_cri(host: Host, socket_path: str, timeout: float = 5) -> CriStatus:
         return CriStatus(pid, ready, "" if ready else f"{path} reports that the runtime is not ready", settings)
     except (TimeoutError, grpc.ProtocolError) as error:
         return CriStatus(pid, False, f"{path}: {error}", None)
+
+
+def running_release(host: Host, socket_path: str, timeout: float = 5) -> str:
+    """Such as `1.7.24`, or empty."""
+    reply = host.grpc(socket_path, _VERSION, b"", timeout).reply or b""
+    try:
+        found = re.match(rb"v?(\d+\.\d+(?:\.\d+)?)", b"".join(grpc.fields(reply, _RUNTIME_VERSION)))
+    except grpc.ProtocolError:
+        return ""
+    return found[1].decode() if found else ""
 
 
 def _runtime_is_ready(reply: bytes) -> bool:

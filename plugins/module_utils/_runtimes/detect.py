@@ -10,7 +10,7 @@ from .._containerd.effective import observe_config
 from .._node.processes import command_line, flag
 from .._node.systemd import Unit, service_of_process
 from . import microk8s
-from .cri import CriStatus, query_cri
+from .cri import CriStatus, query_cri, running_release
 from .found import CONTAINERD, NO_RUNTIME, Runtime
 from .kubelet import DEFAULT_ENDPOINT, KUBEADM_CONFIG, Kubelet
 from .kubespray import observe_kubespray
@@ -67,14 +67,18 @@ def _endpoint_to_come(host: Host) -> str:
 def _plain_containerd(host: Host, socket: str, cri: CriStatus, unit: Unit) -> Runtime:
     service, argv = (CONTAINERD if unit.exists else None), list(unit.argv)
     binary = argv[0] if argv and argv[0].endswith(CONTAINERD) else host.which(CONTAINERD)
+    program = ""
     # With socket activation the listener is systemd itself, which tells us nothing.
     if cri.pid and cri.pid > 1:
         service, argv = service_of_process(host, cri.pid), command_line(host, cri.pid)
-        binary = (host.readlink(f"/proc/{cri.pid}/exe") or "").removesuffix(" (deleted)") or binary
+        program = host.readlink(f"/proc/{cri.pid}/exe") or ""
+        binary = program.removesuffix(" (deleted)") or binary
     if binary is None:
         return Runtime(NO_RUNTIME, socket, cri)
     if CONTAINERD not in binary.rpartition("/")[2]:
         return Runtime(binary, socket, cri)
     path = flag(argv, "--config", "-config", "-c") or _DEFAULT_CONFIG
-    config = observe_config(host, binary, path)
+    # The daemon answers sooner than a second containerd starts, but only for the program that it was started from.
+    version = running_release(host, socket) if cri.ready and program == binary else ""
+    config = observe_config(host, binary, path, version)
     return Runtime(CONTAINERD, socket, cri, service, binary, path, config, kubespray=observe_kubespray(host, path))

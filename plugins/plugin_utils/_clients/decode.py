@@ -2,41 +2,38 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import fields, is_dataclass
 from functools import cache
 from types import UnionType
 from typing import Any, TypeVar, cast, get_args, get_origin, get_type_hints
 
 T = TypeVar("T")
-_hints = cache(get_type_hints)
+Decoder = Callable[[Any], Any]
 
 
 def decode(kind: type[T], data: Any) -> T:
-    return cast("T", _decode(kind, data))
+    return cast("T", prepare(cast("Any", kind))(data))
 
 
-def prepare(kind: Any) -> None:
-    """Resolve the annotations now. Called at import, it spares each host's forked worker from doing so."""
-    is_record = is_dataclass(kind) and isinstance(kind, type)
-    for part in _hints(kind).values() if is_record else get_args(kind):
-        prepare(part)
+@cache
+def prepare(kind: Any) -> Decoder:
+    """Called at import, it spares each host's forked worker from reading the annotations."""
+    decoder = _decoder(kind)
+    return lambda data: None if data is None else decoder(data)
 
 
-def _decode(kind: Any, data: Any) -> Any:
+def _decoder(kind: Any) -> Decoder:
     origin, arguments = get_origin(kind), get_args(kind)
-    if data is None:
-        return None
     if is_dataclass(kind) and isinstance(kind, type):
-        return kind(
-            **{
-                field.name: _decode(_hints(kind)[field.name], data[field.name])
-                for field in fields(kind)
-                if field.name in data
-            }
-        )
+        hints = get_type_hints(kind)
+        parts = {field.name: prepare(hints[field.name]) for field in fields(kind)}
+        return lambda data: kind(**{name: part(data[name]) for name, part in parts.items() if name in data})
     if origin is list:
-        return [_decode(arguments[0], item) for item in data]
+        item = prepare(arguments[0])
+        return lambda data: list(map(item, data))
     if origin is dict:
-        return {key: _decode(arguments[1], value) for key, value in data.items()}
+        value = prepare(arguments[1])
+        return lambda data: {key: value(each) for key, each in data.items()}
     # The only unions are optional values.
-    return _decode(arguments[0], data) if isinstance(kind, UnionType) or type(None) in arguments else data
+    return prepare(arguments[0]) if isinstance(kind, UnionType) or type(None) in arguments else lambda data: data

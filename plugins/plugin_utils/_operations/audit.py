@@ -6,6 +6,7 @@ import re
 from dataclasses import dataclass
 from datetime import datetime, timezone
 from functools import partial
+from importlib import import_module
 from typing import Any
 
 from ...module_utils._common.codes.audit import HOST_UNREAD
@@ -16,6 +17,7 @@ from .._audit.coverage import Inventory
 from .._audit.host import Examined, examine
 from .._audit.surroundings import Surroundings
 from .._clients.cluster import ClusterClient
+from .._clients.decode import prepare
 from .._clients.kubectl_host import connect, retrying
 from .._clients.node import ModuleClient, ModuleCrashed, Result
 from .._clients.task import Task, TaskError, refusing_lost_host
@@ -51,6 +53,11 @@ _CONNECTION = ("gpufleet_kubectl_host", "gpufleet_kubeconfig", "gpufleet_kube_co
 class Audited:
     examined: Examined | None = None
     unread: Finding | None = None
+
+
+# Once, and not in each host's forked worker.
+prepare(Audited)
+import_module("...module_utils._hardware.verdict", __package__)
 
 
 def observe(context: Context) -> None:
