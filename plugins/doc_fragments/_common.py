@@ -10,7 +10,7 @@ author:
   - The gpufleet.nvidia maintainers (!UNKNOWN)
 """
 
-    FACTS = r"""
+    READ_ONLY = r"""
 options: {}
 attributes:
   check_mode:
@@ -21,6 +21,11 @@ attributes:
     description: Shows what it changes in diff mode.
     support: N/A
     details: It changes nothing in any mode.
+"""
+
+    FACTS = r"""
+options: {}
+attributes:
   facts:
     description: Sets host facts.
     support: full

@@ -26,17 +26,9 @@ options:
       - A file on the host with the output of C(dmesg) or C(journalctl --dmesg), of at most 256 MiB.
       - If it holds several boots, the last one counts.
     type: path
-attributes:
-  check_mode:
-    description: Can run in check mode.
-    support: full
-    details: It changes nothing in any mode.
-  diff_mode:
-    description: Shows what it changes in diff mode.
-    support: N/A
-    details: It changes nothing in any mode.
 extends_documentation_fragment:
   - gpufleet.nvidia._common
+  - gpufleet.nvidia._common.read_only
   - gpufleet.nvidia._common.timeout
 """
 
@@ -103,7 +95,7 @@ action:
   returned: success
   type: str
 healthy:
-  description: False if there is an action. Otherwise true if every GPU and the kernel log were read, and null if not.
+  description: False if there is an action. Otherwise true if the kernel log and all verdicts were read, or null.
   returned: success
   type: bool
 unknown:

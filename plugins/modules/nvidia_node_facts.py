@@ -20,6 +20,7 @@ options:
     default: false
 extends_documentation_fragment:
   - gpufleet.nvidia._common
+  - gpufleet.nvidia._common.read_only
   - gpufleet.nvidia._common.facts
   - gpufleet.nvidia._common.timeout
 """

@@ -18,6 +18,7 @@ requirements:
   - pyudev, optionally, for model names
 extends_documentation_fragment:
   - gpufleet.nvidia._common
+  - gpufleet.nvidia._common.read_only
   - gpufleet.nvidia._common.facts
 """
 
