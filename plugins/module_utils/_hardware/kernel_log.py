@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from .readings import IDENTITY, OFF_THE_BUS, RESET, SXID, XID, Event
+from .readings import IDENTITY, NO_START, OFF_THE_BUS, RESET, SXID, XID, Event
 
 _ADDRESS = r"(?P<domain>[0-9a-fA-F]{4,8}):(?P<slot>[0-9a-fA-F]{2}:[0-9a-fA-F]{2})(?:\.(?P<function>[0-7]))?"
 _UUID = r"(?P<uuid>GPU-[0-9a-fA-F-]+)"
@@ -14,7 +14,8 @@ _NAMED = re.compile(rf"GPU (?:at )?(?:PCI:)?{_ADDRESS}(?:: {_UUID})?")
 _RESET = re.compile(rf"GPU reset executed: *{_UUID}")
 # A process chooses its own name.
 _PROCESS = re.compile(r"pid=[^,]*, *(?:name=[^,]*(?:,|$))?")
-_NEW_BOOT = re.compile(r"^-- (?:Boot \w+|Reboot) --|(?:^|[\]:;\d] ?)Linux version \d")
+_NEW_BOOT = re.compile(r'^-- (?:Boot \w+|Reboot) --|(?:^|[\]:;"\d] ?)Linux version \d')
+_NO_START = re.compile(r"RmInitAdapter failed! \([\w:]{1,40}\)")
 _WORDS = re.compile("Xid|GPU|the bus|oot|Linux version")
 FATAL = re.compile(r"(?i)(?<!non-)(?<!non )\bfatal\b")
 
@@ -41,6 +42,7 @@ def parse_events(log: str) -> list[Event]:
             if gpu := _NAMED.search(line):
                 named = _address(gpu)
                 found += [Event(IDENTITY, named, 0, gpu["uuid"])] if gpu["uuid"] else []
+                found += [Event(NO_START, named, 0, words) for words in _NO_START.findall(line)]
             # The driver may say only this, and spread it over three lines.
             if named and "fallen off the bus" in line:
                 found.append(Event(XID, named, OFF_THE_BUS, "GPU has fallen off the bus."))

@@ -32,12 +32,15 @@ _FIRST_IDLE_STATE = 5
 
 
 def parse_nvlinks(output: str) -> dict[str, int]:
-    """The active links by UUID. A card that has none prints nothing, and one with all down a single sentence."""
+    """The active links by UUID. A card that has none prints nothing, and one with all down a single sentence.
+
+    NVML also knows links that sleep. A link that is neither up nor down leaves its GPU's count unknown.
+    """
     parts = re.split(r"(?m)^GPU \d+:.*\(UUID: ([^)]+)\).*$", output)
     return {
         uuid: len(re.findall(r"Link \d+: *[1-9][\d.]* *GB/s", links))
         for uuid, links in zip(parts[1::2], parts[2::2])
-        if re.search(r"(?i)GB/s|inactive", links)
+        if re.search(r"(?i)GB/s|inactive", links) and not re.search(r"(?i)Link \d+:(?!.*(?:GB/s|inactive))", links)
     }
 
 

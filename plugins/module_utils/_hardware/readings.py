@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from .._common.host import Completed
 
-XID, SXID, RESET, IDENTITY = "Xid", "SXid", "reset", "identity"
+XID, SXID, RESET, IDENTITY, NO_START = "Xid", "SXid", "reset", "identity", "no start"
 OFF_THE_BUS = 79
 
 

@@ -5,10 +5,12 @@ from __future__ import annotations
 from dataclasses import asdict
 from typing import Any
 
+from .._common.codes.hardware import HARDWARE_UNREAD
 from .._common.host import Host
 from .health import KERNEL_LOG, NONE, SMI, Hardware
 from .observe import observe_hardware
 from .saved import read_saved
+from .smi_rules import SUBJECTS
 from .verdict import judge
 
 
@@ -29,5 +31,6 @@ def check_health(host: Host, timeout: float, smi_file: str | None, kernel_log_fi
 def _is_healthy(hardware: Hardware) -> bool | None:
     if hardware.action != NONE:
         return False
-    is_read = hardware.gpus and all(gpu.name for gpu in hardware.gpus) and not {SMI, KERNEL_LOG} & {*hardware.unknown}
-    return True if is_read else None
+    is_silent = not hardware.gpus or any(len(gpu.unknown) == len(SUBJECTS) for gpu in hardware.gpus)
+    has_failed = any(each.finding.code == HARDWARE_UNREAD.name for each in hardware.all_faults)
+    return None if is_silent or has_failed or {SMI, KERNEL_LOG} & {*hardware.unknown} else True

@@ -11,11 +11,12 @@ from .._common.codes.files import FILE_UNREADABLE
 from .._common.codes.hardware import HARDWARE_FILE_INVALID
 from .._common.codes.node import INPUT_TOO_LARGE
 from .._common.host import Completed, Host
-from .._driver.smi import parse_smi
 from .kernel_log import parse_events
+from .log_order import has_kernel_lines, oldest_first
 from .probe import without_unused
 from .readings import Event, Readings
 from .smi_xml import parse_report
+from .verdict import lost_in
 
 _MOST_MIB = {"smi_file": 16, "kernel_log_file": 256}
 _SAVE = {
@@ -37,8 +38,8 @@ def _report(host: Host, path: str) -> Completed:
     try:
         parse_report(answer.stdout)
     except ValueError as error:
-        # With one GPU lost, nvidia-smi may say that and nothing else.
-        if "<nvidia_smi_log" in answer.stdout or not parse_smi(answer).lost:
+        # With one GPU lost, nvidia-smi may say that and stop.
+        if not lost_in(answer):
             raise HARDWARE_FILE_INVALID.refusal(
                 f"smi_file {path} cannot be judged: {error}.", _SAVE["smi_file"]
             ) from None
@@ -50,8 +51,8 @@ def _events(host: Host, path: str) -> list[Event] | None:
     log = _text(host, "kernel_log_file", path)
     if "<nvidia_smi_log" in log:
         raise HARDWARE_FILE_INVALID.refusal(f"kernel_log_file {path} holds nvidia-smi's XML.", "Give it as smi_file.")
-    is_blank = not log.strip() or re.search(r"(?m)^-- No entries --|^dmesg: read kernel buffer failed", log[:2000])
-    return None if is_blank else parse_events(log)
+    is_blank = re.search(r"(?m)^-- No entries --", log[:2000]) or not has_kernel_lines(log)
+    return None if is_blank else parse_events(oldest_first(log))
 
 
 def _text(host: Host, option: str, path: str) -> str:

@@ -48,7 +48,7 @@ SUBJECTS = {
 
 
 def faults_in(gpu: GpuReport) -> list[Fault]:
-    rules = (_memory, _recovery, _spare_units, _slowdown, _fabric, _ecc, _inforom)
+    rules = (_memory, _recovery, _spare_units, _slowdown, _fabric, _ecc, _inforom, _unread)
     return [
         *([lost(gpu.address)] if gpu.mentions("GPU is lost") else []),
         *(each for rule in rules for each in rule(gpu)),
@@ -122,17 +122,20 @@ def _slowdown(gpu: GpuReport) -> Iterator[Fault]:
 
 
 def _fabric(gpu: GpuReport) -> Iterator[Fault]:
-    state, status = gpu.text("fabric/state"), gpu.text("fabric/status")
+    state, status = gpu.text("fabric/state"), gpu.text("fabric/status") or gpu.failure("fabric/status")
     if state and (state, status or "Success") != ("Completed", "Success"):
         message = f"GPU {gpu.address} has not joined the NVLink fabric: {', '.join(filter(None, (state, status)))}."
         action = NONE if state == "In Progress" else INSPECT
         yield as_warning(
             fault(FABRIC_DOWN, "fabric state", action, message, "If that stays, read Fabric Manager's log.")
         )
+    remedy = "Read Fabric Manager's log, and have the switches and cables checked."
     if gpu.says("Unhealthy", "fabric/health/summary") or gpu.says("True", "fabric/health/route_unhealthy"):
         message = f"GPU {gpu.address} reports its NVLink fabric as unhealthy."
-        remedy = "Read Fabric Manager's log, and have the switches and cables checked."
         yield fault(codes.FABRIC_UNHEALTHY, "fabric health", INSPECT, message, remedy)
+    elif gpu.says("Limited Capacity", "fabric/health/summary") or gpu.says("Degraded", "fabric/health/bandwidth"):
+        message = f"GPU {gpu.address} reports that its NVLink fabric has less than its full bandwidth."
+        yield as_warning(fault(codes.FABRIC_UNHEALTHY, "fabric bandwidth", INSPECT, message, remedy))
 
 
 def _ecc(gpu: GpuReport) -> Iterator[Fault]:
@@ -151,3 +154,13 @@ def _ecc(gpu: GpuReport) -> Iterator[Fault]:
 def _inforom(gpu: GpuReport) -> Iterator[Fault]:
     if gpu.says("Unknown Error", "inforom_version/*"):
         yield corrupted_inforom(gpu.address)
+
+
+def _unread(gpu: GpuReport) -> Iterator[Fault]:
+    """An error may also stand for a whole block."""
+    paths = (*_PAST_REPAIR, *(path for paths in SUBJECTS.values() for path in paths), "remapped_rows", "retired_pages")
+    for path in paths:
+        if error := gpu.failure(path):
+            message = f'nvidia-smi gives "{error}" for {path} of GPU {gpu.address}, so a fault may be unseen.'
+            yield fault(codes.HARDWARE_UNREAD, "unread", NONE, message, "Run `nvidia-smi -q` as root on the node.")
+            return

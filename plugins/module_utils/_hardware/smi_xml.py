@@ -13,6 +13,7 @@ _MOST_GPUS = 256
 _NO_VALUE = re.compile(
     r"(?i)^\[?(n/a|$)|not supported|deprecated|unknown|is lost|requires reset|insufficient perm|error\]?$"
 )
+_FAILED = re.compile(r"(?i)insufficient perm|error\]?$")
 
 
 class GpuReport:
@@ -31,6 +32,10 @@ class GpuReport:
     def text(self, *paths: str) -> str | None:
         """The first that is known."""
         return next((text for path in paths for text in self.texts(path) if not _NO_VALUE.search(text)), None)
+
+    def failure(self, *paths: str) -> str | None:
+        """The first error that stands in place of a value. What the GPU does not support is none."""
+        return next((text for path in paths for text in self.texts(path) if _FAILED.search(text)), None)
 
     def number(self, *paths: str) -> int | None:
         """Without its unit, as in 16x and 700.00 W."""

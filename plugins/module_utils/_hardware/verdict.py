@@ -10,7 +10,7 @@ from .._common.codes.driver import DRIVER_UNRESPONSIVE
 from .._common.host import Completed
 from .._driver.smi import corrupted_inforoms, parse_smi
 from . import peers, smi_rules, xid_rules
-from .faults import fault, lost
+from .faults import fault, lost, missing
 from .health import INSPECT, KERNEL_LOG, NONE, NVLINK, REBOOT, SMI, Fault, GpuHealth, Hardware
 from .readings import Readings
 from .smi_xml import GpuReport, parse_report
@@ -25,18 +25,24 @@ def judge(readings: Readings) -> Hardware:
     nvlinks = peers.parse_nvlinks(readings.nvlinks.stdout) if readings.nvlinks else {}
     compared = peers.peer_faults(reports, nvlinks, has_switches=readings.has_switches)
     gpus = [_described(report, nvlinks, faults) for report, faults in zip(reports, compared)]
-    logged, gone = xid_rules.logged_gpus(events), {*readings.off_bus, *parse_smi(answer).lost}
-    corrupted = corrupted_inforoms(answer)
+    logged, gone = xid_rules.logged_gpus(events), {*readings.off_bus, *lost_in(answer)}
+    corrupted, listed = corrupted_inforoms(answer), {gpu.address for gpu in gpus}
+    # On a live node, one that is not among the addresses may have gone to a virtual machine.
+    unstarted = xid_rules.failed_starts(events)
+    absent = {*(readings.addresses if reports else ()), *unstarted.keys() & (readings.addresses or unstarted)} - listed
+    logged = {**dict.fromkeys(absent), **logged}
 
     def completed(gpu: GpuHealth) -> GpuHealth:
         uuid = gpu.uuid or logged.get(gpu.address)
         faults = [*([lost(gpu.address)] if gpu.address in gone else []), *gpu.faults]
         faults += xid_rules.gpu_faults(events, gpu.address, uuid, reports_remaps="memory_repair" not in gpu.unknown)
         faults += [smi_rules.corrupted_inforom(gpu.address)] if gpu.address in corrupted else []
+        if gpu.address in absent and not any(each.cause == "lost" for each in faults):
+            faults.append(missing(gpu.address, unstarted.get(gpu.address), others_run=bool(reports)))
         return replace(gpu, uuid=uuid, faults=_once(faults))
 
     # nvidia-smi may name a lost GPU by its index, which says less than any address.
-    indices, listed = sorted(filter(str.isdigit, gone)), {gpu.address for gpu in gpus}
+    indices = sorted(filter(str.isdigit, gone))
     present = {*readings.addresses, *gone.difference(indices), *(() if reports else logged)}
     gpus = [*map(completed, gpus), *(completed(_unlisted(address)) for address in sorted(present - listed))]
     strangers = [completed(_unlisted(address)) for address in sorted(logged.keys() - present - listed)]
@@ -60,6 +66,11 @@ def judge(readings: Readings) -> Hardware:
         unknown=[name for name, is_known in known.items() if not is_known],
         rdma_ports=readings.rdma_ports,
     )
+
+
+def lost_in(answer: Completed) -> list[str]:
+    """The GPUs that nvidia-smi calls lost around its XML, whose elements may share a line with any GPU's address."""
+    return parse_smi(replace(answer, stdout=answer.stdout.replace(">", ">\n"))).lost
 
 
 def _reports(answer: Completed | None) -> tuple[list[GpuReport], str]:

@@ -43,6 +43,11 @@ def logged_gpus(events: Sequence[Event]) -> dict[str, str | None]:
     return {event.address: uuids.get(event.address) for event in events if event.kind == readings.XID}
 
 
+def failed_starts(events: Sequence[Event]) -> dict[str, str]:
+    """The driver's words, by address. It logs no Xid for a GPU that it cannot start, and nothing once it can."""
+    return {event.address: event.text for event in events if event.kind == readings.NO_START}
+
+
 def gpu_faults(events: Sequence[Event], address: str, uuid: str | None, *, reports_remaps: bool) -> list[Fault]:
     """A reset leaves the old lines in the log, so only those after its marker count."""
     current: list[Event] = []

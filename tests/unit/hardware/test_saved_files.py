@@ -1,6 +1,7 @@
 """`nvidia_gpu_health` on saved output: invented, and users' real files where there are some."""
 
 import gzip
+import json
 import os
 import random
 from xml.etree import ElementTree
@@ -8,9 +9,12 @@ from xml.etree import ElementTree
 import pytest
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.findings import Refusal
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.host import Host
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._hardware.kernel_log import reset_marker
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._hardware.probe import without_unused
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._hardware.result import check_health
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._hardware.smi_rules import SUBJECTS
 
-from tests.support.gpu_reports import QUIET_LOG, REMAP_PENDING, plant, smi_report, xid
+from tests.support.gpu_reports import QUIET_LOG, REMAP_PENDING, plant, smi_report, uuid, xid
 
 XML, LOG = smi_report({}, REMAP_PENDING, {}), QUIET_LOG + xid(79, index=2)
 HEALTHY = "a100-v12 a100mig-v12 a10g-v11 gb200-v13 gb300-v13 h100-v13 l40s-v13 p2000-v12 rtx4000ada-v13 t4-v11 t4-v13"
@@ -43,6 +47,65 @@ def test_files_read_the_same_however_they_were_saved(check, encoding, line_end):
 )
 def test_what_stands_before_a_logs_lines_does_not_matter(check, prefix):
     assert check(XML, "".join(prefix + line for line in LOG.splitlines(keepends=True))) == check(XML, LOG)
+
+
+STAMPS = ["[{:5}.000000] ", "2026-01-05T10:00:{:02}+0000 gpu1 kernel: ", "Jan {:2} 10:00:00 gpu1 kernel: "]
+OFF_THE_BUS = "NVRM: The NVIDIA GPU 0000:37:00.0\n    NVRM: (PCI ID: 1) has\n    NVRM: fallen off the bus.\n"
+BOOT = "Linux version 6.8.0\n"
+
+
+@pytest.mark.parametrize("stamp", STAMPS)
+def test_a_log_with_the_newest_line_first_reads_the_same(check, stamp):
+    messages = [BOOT, xid(48, index=1), f"{reset_marker(uuid(1))}\n", xid(119), OFF_THE_BUS]
+    entries = [stamp.format(at) + message for at, message in enumerate(messages, 1)]
+    results = [check(smi_report({}, {}, {}), "".join(order)) for order in (entries, entries[::-1])]
+    assert list(map(actions, results)) == [["reset", "none", "reboot"]] * 2
+
+
+@pytest.mark.parametrize("stamp", STAMPS)
+def test_proc_version_after_a_log_is_no_new_boot(check, stamp):
+    assert actions(check(log=f"{stamp.format(1)}{xid(48)}$ cat /proc/version\n{BOOT}")) == ["reset"]
+
+
+def test_addresses_in_a_log_without_times_are_no_times(check):
+    log = "".join(f"NVRM: Xid (PCI:0000:{bus}:00): 48, Invented.\n" for bus in (57, 47, 37, 27, 17))
+    assert actions(check(smi_report({}), log + BOOT)) == ["none"]
+
+
+def test_of_the_journals_json_the_last_boot_counts(check):
+    log = "\n".join(json.dumps({"MESSAGE": each.strip()}) for each in (xid(48), BOOT, OFF_THE_BUS))
+    assert actions(check(smi_report({}, {}, {}), log)) == ["none", "none", "reboot"]
+
+
+@pytest.mark.parametrize(
+    "said",
+    [
+        "dmesg: klogctl: Operation not permitted",
+        "dmesg: read kernel buffer failed: Operation not permitted",
+        "sudo: a password is required",
+        "No journal files were opened due to insufficient permissions.",
+    ],
+)
+def test_a_complaint_in_place_of_the_log_is_no_clean_log(check, said):
+    result = check(smi_report({}), f"{said}\n")
+    assert (result["healthy"], result["unknown"]) == (None, ["kernel_log"])
+
+
+def test_a_gpu_whose_verdicts_cannot_be_read_is_not_healthy(check):
+    silent = dict.fromkeys((path for paths in SUBJECTS.values() for path in paths), "N/A")
+    for values in (silent, {"gpu_recovery_action": "Unknown Error"}):
+        result = check(smi_report({}, values), QUIET_LOG)
+        assert (result["healthy"], result["action"]) == (None, "none")
+
+
+def test_xml_on_one_line_blames_only_the_lost_gpu(check):
+    xml = smi_report({}, {"fabric/state": "GPU is lost"}).replace("\n", "")
+    assert actions(check(xml)) == ["none", "reboot"]
+
+
+def test_xml_that_a_lost_gpu_cut_short_names_that_gpu(check):
+    xml = XML.partition("<gpu ")[0] + "Unable to determine the device handle for GPU0000:27:00.0: Unknown Error\n"
+    assert [(gpu["address"], gpu["action"]) for gpu in check(xml)["gpus"]] == [("0000:27:00.0", "reboot")]
 
 
 def test_text_from_a_web_page_reads_the_same(check):
@@ -127,6 +190,42 @@ def test_a_real_healthy_node_has_no_finding_and_a_planted_fault_is_found(check, 
     root = ElementTree.fromstring(xml)
     plant(root.findall("gpu")[-1], REMAP_PENDING)
     assert actions(check(ElementTree.tostring(root))) == [*actions(result)[:-1], "reset"]
+
+
+# By the end of an element's name: a value, and the action that it calls for.
+PLANTS = {
+    "remapped_row_failure": ("Yes", "replace"),
+    "sram_threshold_exceeded": ("Yes", "replace"),
+    "unrepairable_memory": ("Yes", "replace"),
+    "retired_count": ("63", "replace"),
+    "pending_blacklist": ("Yes", "reboot"),
+    "pending_retirement": ("Yes", "reboot"),
+    "gpu_recovery_action": ("Drain and Reset", "reset"),
+    "reset_required": ("Yes", "reset"),
+    "drain_and_reset_recommended": ("Yes", "reset"),
+    **dict.fromkeys(("hw_slowdown", "hw_thermal_slowdown", "hw_power_brake_slowdown"), ("Active", "inspect")),
+    **dict.fromkeys(("sw_power_cap", "sw_thermal_slowdown"), ("Active", "none")),
+    **dict.fromkeys(("correctable", "replay_counter", "remapped_row_unc", "current_link_gen"), ("1", "none")),
+}
+
+
+@pytest.mark.parametrize("name", HEALTHY.split())
+def test_each_signal_is_read_under_the_name_that_a_real_driver_gives_it(check, sample, name):
+    root = ElementTree.fromstring(without_unused(sample(f"smi-{name}.xml")))
+    *others, last = root.findall("gpu")
+    wanted, found = {}, {}
+    for element in last.iter():
+        for value, action in (
+            PLANTS[end] for end in PLANTS if element.tag.endswith(end) and "counters" not in element.tag
+        ):
+            healthy, element.text = element.text, value
+            wanted[element], found[element] = (
+                ["none"] * len(others) + [action],
+                actions(check(ElementTree.tostring(root))),
+            )
+            element.text = healthy
+    assert len(found) > 5
+    assert found == wanted
 
 
 @pytest.mark.parametrize(

@@ -1,15 +1,29 @@
 """Each signal's action. All readings are invented."""
 
 import random
+from dataclasses import replace
 
 import pytest
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.host import Completed
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._hardware.changes import known_faults, new_and_old
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._hardware.kernel_log import reset_marker
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._hardware.verdict import judge
 
-from tests.support.gpu_reports import REMAP_FAILED, REMAP_PENDING, WIDTH, address, hardware, smi_report, uuid, xid
+from tests.support.gpu_reports import (
+    REMAP_FAILED,
+    REMAP_PENDING,
+    WIDTH,
+    address,
+    hardware,
+    nvlink_status,
+    readings,
+    smi_report,
+    uuid,
+    xid,
+)
 
 RETIRED = "retired_pages/{}_retirement/retired_count"
+NO_START = "NVRM: GPU {}: RmInitAdapter failed! (0x1:0x2:3)\n"
 SXID = "nvidia-nvswitch0: SXid (PCI:0000:17:00.0): {}\n"
 
 
@@ -58,7 +72,13 @@ def verdicts(found):
         ({"fabric/state": "Completed", "fabric/status": "Timeout"}, "inspect fabric_down"),
         ({"fabric/state": "In Progress", "fabric/status": "N/A"}, "none fabric_down"),
         ({"fabric/state": "Not Supported"}, "none"),
+        ({"fabric/state": "Completed", "fabric/status": "Unknown Error"}, "inspect fabric_down"),
+        ({"fabric/state": "Completed", "fabric/status": "N/A"}, "none"),
         ({"fabric/health/route_unhealthy": "True"}, "inspect fabric_unhealthy"),
+        ({"fabric/health/summary": "Limited Capacity"}, "inspect fabric_unhealthy"),
+        ({"fabric/health/bandwidth": "Degraded"}, "inspect fabric_unhealthy"),
+        ({"remapped_rows/remapped_row_failure": "Unknown Error"}, "none hardware_unread"),
+        ({"retired_pages": "Insufficient Permissions"}, "none hardware_unread"),
         ({"inforom_version/ecc_object": "Unknown Error"}, "inspect inforom_corrupted"),
         ({WIDTH: "8x"}, "inspect pcie_link_narrow"),
         ({WIDTH: "8x", "performance_state": "P8"}, "none"),
@@ -152,6 +172,32 @@ def test_nvlinks_are_judged_by_the_peers_and_the_switches(links, has_switches, s
     assert [(each.finding.code, each.finding.severity) for each in found.all_faults] == [
         ("nvlink_down", each) for each in severities
     ]
+
+
+@pytest.mark.parametrize("state", ["<sleep>", "Unknown Error"])
+def test_a_link_that_is_neither_up_nor_down_is_not_counted_as_down(state):
+    links = Completed(0, nvlink_status(18, 18).replace("26.562 GB/s", state, 3))
+    found = judge(replace(readings({}, {}, has_switches=True), nvlinks=links))
+    assert (found.all_faults, [gpu.traits.get("nvlinks") for gpu in found.gpus]) == ([], [None, "18"])
+
+
+@pytest.mark.parametrize(
+    ("others", "wanted"),
+    [
+        ({"addresses": [address(0), address(1)], "log": NO_START.format(address(1))}, [("reboot", "error")]),
+        ({"log": NO_START.format(address(1))}, [("reboot", "error")]),
+        # The driver may not be made for this card, or may not be whole. No reboot helps then.
+        ({"addresses": [address(0), address(1)]}, [("inspect", "warning")]),
+        ({"report": None, "log": NO_START.format(address(1))}, [("inspect", "warning")]),
+        # It has started since, or has gone to a virtual machine.
+        ({"log": NO_START.format(address(0))}, []),
+        ({"addresses": [address(0)], "log": NO_START.format(address(1))}, []),
+    ],
+)
+def test_a_gpu_that_the_driver_does_not_list_is_found(others, wanted):
+    faults = hardware(**others).all_faults
+    assert [(each.action, each.finding.severity) for each in faults] == wanted
+    assert all(each.finding.code == "gpu_lost" and address(1) in each.finding.message for each in faults)
 
 
 def test_a_gpu_in_mig_mode_needs_no_nvlinks():
