@@ -19,8 +19,17 @@ from .refused_value import refused_value
 VARIABLE = "gpufleet_declared"
 NO_GPU = "none"
 EXAMPLE = '{gpu: "2330", count: 8, os: ubuntu24.04, runtime: rke2}'
-# Their VERSION_ID has a dot, and the operator's driver is selected by the whole of it.
-_WITH_MINOR = ("almalinux", "ol", "opensuse-leap", "rhel", "rocky", "sles", "ubuntu")
+# How many numbers their VERSION_ID has.
+_PARTS = {"debian": 1, **dict.fromkeys(("almalinux", "ol", "opensuse-leap", "rhel", "rocky", "sles", "ubuntu"), 2)}
+# What people call the systems whose ID is another.
+_IDS = {
+    "alma": "almalinux",
+    "amazon": "amzn",
+    "oracle": "ol",
+    "redhat": "rhel",
+    "redhatenterprise": "rhel",
+    "suse": "sles",
+}
 # YAML reads an unquoted 0x2330 as 9008, and every card's ID gives a number from here on that way.
 _FIRST_MISREAD = 4000
 
@@ -28,6 +37,8 @@ _FIRST_MISREAD = 4000
 def _gpu(value: Any) -> str:
     allowed = 'a PCI device ID in quotes, such as "2330", a model such as L40S, or none'
     typed = read.matching(".+", allowed)(value).lower()
+    if re.fullmatch("[345]0[5-9]0", typed):
+        raise read.Misspelt("the card's PCI device ID from `lspci -nn`, as 10de:ID, and not the model's number")
     if isinstance(value, int) and value >= _FIRST_MISREAD:
         raise ValueError(allowed)
     if device := device_named(typed) or (NO_GPU if typed == NO_GPU else None):
@@ -40,14 +51,24 @@ def _gpu(value: Any) -> str:
 
 
 def _system(value: Any) -> tuple[str, str]:
-    found = re.fullmatch(r"([a-z][a-z_-]*?)[ -]?(\d[\w.]*)", str(value).strip().lower())
-    if not found or (found[1] in _WITH_MINOR and "." not in found[2]):
-        raise read.Misspelt("ID and the whole VERSION_ID of /etc/os-release, such as ubuntu24.04 or rocky9.5")
-    return found[1], found[2]
+    """The operator's driver is selected by both, so a near miss would leave the node without one."""
+    allowed = "ID and the whole VERSION_ID of /etc/os-release"
+    found = re.fullmatch(r"([a-z][a-z_ -]*?)[ -]?(\d[\w.]*)", str(value).strip().lower())
+    typed, parts = (found[1].replace(" ", ""), found[2].split(".")) if found else ("", [])
+    bare = typed.removesuffix("linux")
+    name = _IDS.get(bare, bare if bare in _PARTS else typed)
+    if not found or len(parts) < _PARTS.get(name, 0):
+        raise read.Misspelt(f"{allowed}, such as ubuntu24.04 or rocky9.5")
+    system = name, ".".join(parts[: _PARTS.get(name)])
+    if system != found.groups():
+        raise read.Misspelt(f"{allowed}, such as {''.join(system)}, and not what the system calls itself elsewhere")
+    return system
 
 
 def _runtime(value: Any) -> str:
-    return str(read.one_of(CONTAINERD, "rke2", "k3s", K0S, MICROK8S, CRIO)(CRIO if value == "crio" else value))
+    return str(
+        read.one_of(CONTAINERD, "rke2", "k3s", K0S, MICROK8S, CRIO)(CRIO if str(value).lower() == "crio" else value)
+    )
 
 
 @dataclass(frozen=True)

@@ -23,12 +23,24 @@ def test_a_card_is_named_by_its_id_or_its_model(typed):
     assert read_declaration({**DECLARED, "gpu": typed}).gpu == "2330"
 
 
+@pytest.mark.parametrize("typed", ["cri-o", "crio", "CRIO"])
+def test_a_runtime_is_named_in_either_case(typed):
+    assert read_declaration({**DECLARED, "runtime": typed}).runtime == "cri-o"
+
+
 @pytest.mark.parametrize(
     ("mistake", "said"),
     [
         ({"gpu": "H100"}, "one of H100 NVL, H100 SXM, H100 PCIe"),
         ({"gpu": "A100"}, "one of A100 SXM4 40GB"),
         ({"gpu": 0x2330}, "in quotes"),
+        ({"gpu": "4090"}, "not the model's number"),
+        ({"gpu": 3090}, "not the model's number"),
+        ({"os": "ubuntu22.04.4"}, "such as ubuntu22.04,"),
+        ({"os": "debian12.5"}, "such as debian12,"),
+        ({"os": "alma9.4"}, "such as almalinux9.4,"),
+        ({"os": "RedHat 9.4"}, "such as rhel9.4,"),
+        ({"os": "Rocky Linux 9.5"}, "such as rocky9.5,"),
         ({"count": 0}, r"declared\.count is 0"),
         ({"os": "rocky9"}, "whole VERSION_ID"),
         ({"runtime": "docker"}, "containerd, rke2"),
