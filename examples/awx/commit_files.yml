@@ -7,7 +7,7 @@
     # Give gitops_url too.
     gitops_base: main
     gitops_branch: gpufleet
-    gitops_path: "{{ operator_handoff_gitops_path }}"
+    gitops_path: "{{ published.path }}"
     gitops_author: gpufleet
     gitops_email: gpufleet@localhost
     ansible_become: false
@@ -18,6 +18,11 @@
       ansible.builtin.fail:
         msg: "{{ published.error if gpufleet_files_json is defined else 'No earlier job has published files.' }}"
       when: gpufleet_files_json is undefined or published.files is none
+
+    - name: Stop without a place for them
+      ansible.builtin.fail:
+        msg: Set operator_handoff_gitops_path for the job that writes the files, or gitops_path for this one.
+      when: not gitops_path
 
     - name: Make a folder for the clone
       ansible.builtin.tempfile:

@@ -8,6 +8,7 @@ from ansible.plugins.action import ActionBase
 
 from ..plugin_utils._clients.run_files import RunFiles
 from ..plugin_utils._clients.task import Task
+from ..plugin_utils._operations.files import take_artifact
 from ..plugin_utils._reports.outcome import Outcome, RunFindings, last_words
 from ..plugin_utils._reports.results import as_stats, closing_table, results_of
 from ..plugin_utils._settings.migration import ALL_VARIABLES
@@ -24,6 +25,7 @@ def _work(task: Task) -> dict[str, Any]:
     files, playbook, surviving = RunFiles(), task.args["playbook"], set(task.vars["ansible_play_hosts"])
     of_run = files.find(RunFindings) or RunFindings()
     outcomes = {host: files.find(Outcome, host) or Outcome() for host in task.vars["ansible_play_hosts_all"]}
+    artifact = take_artifact(files)
     # A later playbook of the same run may have other hosts.
     files.clear()
     for host, outcome in outcomes.items():
@@ -36,8 +38,6 @@ def _work(task: Task) -> dict[str, Any]:
         task.say("\n".join(closing_table(playbook, outcomes)))
     if needs := sorted({name for outcome in outcomes.values() for name in outcome.permissions}):
         task.say(f"To finish all pending work, run: {task.rerun(ALL_VARIABLES, None)(*needs)}")
-    return {
-        "changed": False,
-        "failures": last_words(outcomes),
-        "ansible_stats": as_stats(playbook, task.vars, results_of(playbook, outcomes)),
-    }
+    stats = as_stats(playbook, task.vars, results_of(playbook, outcomes))
+    stats["data"] |= artifact
+    return {"changed": False, "failures": last_words(outcomes), "ansible_stats": stats}

@@ -80,6 +80,8 @@ class Job:
     tasks: list[tuple[str, str]] = field(default_factory=list)
     # The messages of the failed tasks.
     errors: list[str] = field(default_factory=list)
+    # What AWX would keep.
+    artifacts: dict = field(default_factory=dict)
 
     @property
     def texts(self) -> dict[str, str]:
@@ -264,6 +266,7 @@ class World:
             result = action.run(None, call.variables)
         elif result is None:
             result = self._module(call, host) if host.is_up else {"unreachable": True, "msg": "No route to host"}
+        job.artifacts |= result.get("ansible_stats", {}).get("data", {})
         job.errors += [result["msg"]] if result.get("failed") else []
         return json.loads(json.dumps(result))
 

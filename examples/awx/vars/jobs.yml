@@ -49,7 +49,8 @@ questions:
     variable: node_repair_evidence_dir
 
 # The folder goes with the job's container. The files reach the next job as artifacts.
-as_files: {operator_handoff_delivery: files, operator_handoff_output_dir: /runner/gpufleet-files}
+with_folder: &with_folder {operator_handoff_output_dir: /runner/gpufleet-files}
+as_files: {<<: *with_folder, operator_handoff_delivery: files}
 
 job_templates:
   - {playbook: audit, account: gpufleet-audit, sliced: true, survey: [threshold, query]}
@@ -61,9 +62,11 @@ job_templates:
   - {playbook: render, account: null, whole: true, survey: [], extra_vars: "{{ as_files }}"}
   - {playbook: commit_files, account: null, whole: true, pushes: true, survey: [], extra_vars: {gitops_url: "{{ gitops_url }}"}}
   - {playbook: verify, account: gpufleet-site, survey: []}
-  - {playbook: migrate, account: administrator, survey: [restart, reboot, unavailable, deadline]}
+  - {playbook: migrate, account: administrator, survey: [restart, reboot, unavailable, deadline], extra_vars: *with_folder}
   - {playbook: rollback, account: gpufleet, survey: [restart, reboot, unavailable, deadline]}
-  - {playbook: upgrade, account: gpufleet, survey: &upgrade [restart, reboot, unavailable, deadline, branch]}
+  - {playbook: upgrade, account: gpufleet, survey: &upgrade [restart, reboot, unavailable, deadline, branch], extra_vars: *with_folder}
+  # For the operator's driver, where no GitOps controller has the release.
+  - {playbook: upgrade, name: upgrade with Helm, account: administrator, survey: *upgrade, extra_vars: *with_folder}
   - {playbook: patch, account: gpufleet, survey: &patch [reboot, unavailable, deadline, updates]}
   - {playbook: repair, account: gpufleet, survey: &repair [restart, reboot, evidence]}
   - {playbook: retire, account: gpufleet, survey: &retire [restart, reboot]}
@@ -104,6 +107,14 @@ workflows:
       - {identifier: check, template: upgrade, job_type: check, always: true}
       - {identifier: approve, approval: Upgrade these drivers}
       - {identifier: run, template: upgrade}
+
+  - name: approved upgrade with Helm
+    survey: *upgrade
+    ask_limit: true
+    steps:
+      - {identifier: check, template: upgrade with Helm, job_type: check, always: true}
+      - {identifier: approve, approval: Change the release and upgrade these drivers}
+      - {identifier: run, template: upgrade with Helm}
 
   - name: approved repair
     survey: *repair

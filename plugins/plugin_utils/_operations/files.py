@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from ...module_utils._common.codes.node import SETTING_INVALID
 from ...module_utils._common.shown_values import shown
 from .._clients.node import Result
 from .._clients.output_files import update_files, writing
+from .._clients.run_files import RunFiles
 from .._handoff.files import KUSTOMIZATION, OURS
 from .._handoff.plan import Plan
 from .._rollout.context import Context
@@ -29,6 +31,8 @@ class Written:
     names: list[str]
     removed: list[str]
     is_withheld: bool
+    # The folder's place in the repository.
+    path: str | None
 
 
 def write(context: Context, plan: Plan, desired: StackSettings) -> list[Result]:
@@ -41,9 +45,24 @@ def write(context: Context, plan: Plan, desired: StackSettings) -> list[Result]:
     texts = {**plan.files, **dict.fromkeys(plan.obsolete_files)}
     diffs = update_files(plan.output_dir, texts, check_mode=context.task.check_mode)
     if "values.yaml" in plan.files and not context.task.check_mode:
-        is_withheld = shown(desired.values) != desired.values and not desired.publish_env
-        context.files.write(Written(plan.output_dir, list(plan.files), plan.obsolete_files, is_withheld))
+        names, is_withheld = list(plan.files), _may_hold_secrets(desired)
+        context.files.write(Written(plan.output_dir, names, plan.obsolete_files, is_withheld, desired.gitops_path))
     return diffs
+
+
+def write_additions(
+    context: Context, texts: Mapping[str, str], desired: StackSettings, *, has_users_values: bool
+) -> list[Result]:
+    """Values for the user to merge into their own. The playbook's report publishes them."""
+    directory, is_withheld = str(desired.output_dir), has_users_values and _may_hold_secrets(desired)
+    diffs = update_files(directory, texts, check_mode=context.task.check_mode)
+    if not context.task.check_mode:
+        context.files.write(Written(directory, list(texts), [], is_withheld, desired.gitops_path))
+    return diffs
+
+
+def _may_hold_secrets(desired: StackSettings) -> bool:
+    return bool(shown(desired.values) != desired.values and not desired.publish_env)
 
 
 def _refuse_users_own(path: Path) -> None:
@@ -57,12 +76,16 @@ def _refuse_users_own(path: Path) -> None:
 
 
 def publish(context: Context) -> Result:
+    data = take_artifact(context.files)
+    return {"ansible_stats": {"data": data, "per_host": False, "aggregate": False}} if data else {}
+
+
+def take_artifact(files: RunFiles) -> dict[str, str]:
     """As one text, since AWX hands a mapping's strings on in a form that ansible-core 2.19 may read as numbers."""
-    if (written := context.files.find(Written)) is None:
+    if (written := files.find(Written)) is None:
         return {}
-    context.files.remove(Written)
+    files.remove(Written)
     texts: dict[str, str | None] = dict.fromkeys(written.removed)
     texts |= {name: Path(written.directory, name).read_text(encoding="utf-8") for name in written.names}
     content = {"files": None, "error": _WITHHELD} if written.is_withheld else {"files": texts, "error": None}
-    data = {ARTIFACT: json.dumps({"schema_version": SCHEMA_VERSION, **content})}
-    return {"ansible_stats": {"data": data, "per_host": False, "aggregate": False}}
+    return {ARTIFACT: json.dumps({"schema_version": SCHEMA_VERSION, **content, "path": written.path})}

@@ -13,7 +13,6 @@ from ...module_utils._common.host import Host
 from ...module_utils._common.paths import MIGRATION
 from ...module_utils._node.facts import as_facts
 from .._clients.node import Result
-from .._clients.output_files import update_files
 from .._clients.task import refusing_lost_host
 from .._handoff import cdi_hook
 from .._handoff.member import describe_member
@@ -33,6 +32,7 @@ from .._rollout.hooks import check_hooks
 from .._rollout.preflight import queue_up, warn_of_forks
 from .._rollout.queue import Queue
 from .._rollout.slots import Slots
+from .files import write_additions
 
 _ROLL_SECONDS = 60
 
@@ -148,7 +148,7 @@ def prepare(context: Context) -> Result:
         preparation.deliver(context.acting)
     changed = changed or bool(preparation.delivers or preparation.opt_outs.labels or preparation.opt_outs.confine)
     if preparation.pending:
-        written = update_files(str(stack.output_dir), preparation.files, check_mode=task.check_mode)
+        written = write_additions(context, preparation.files, stack, has_users_values=True)
         task.warn(preparation.pending)
         call_off(context)
         return {"changed": changed or bool(written), **({"diff": written} if task.diff else {})}

@@ -15,7 +15,6 @@ from ...module_utils._common.codes.migration import MIGRATION_UNSUPPORTED, OLD_D
 from ...module_utils._common.findings import Finding, Refusal
 from ...module_utils._driver import owner
 from .._clients.node import Result
-from .._clients.output_files import update_files
 from .._handoff import driver_hold, driver_upgrade
 from .._handoff.running_driver import configured_version, driver_object, runs_other_version, with_users_driver
 from .._handoff.waiting import Waiter
@@ -31,6 +30,7 @@ from .._rollout.operation import Route
 from .._rollout.progress import NodeProgress
 from .._rollout.queue import Entry, Queue
 from .._rollout.slots import Slots
+from .files import write_additions
 from .final_test import could_not_run, offered_now, run_final_test
 from .maintenance import BACK_IN_SERVICE, Maintained, planned_downtime
 from .migration_plan import call_off
@@ -187,7 +187,7 @@ def _set_version(context: Context, cluster: Cluster, version: str) -> Finding | 
     change = _change(context, cluster, _queued(context))
     context.files.write(Told(change.by_hand))
     if change.by_hand:
-        update_files(str(change.desired.output_dir), change.files(version), check_mode=False)
+        write_additions(context, change.files(version), change.desired, has_users_values=False)
         return change.pending(version)
     change.deliver(context.acting, version)
     return None

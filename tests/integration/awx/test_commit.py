@@ -42,13 +42,14 @@ def test_the_files_are_committed_once_and_a_change_follows_on_the_same_branch(tm
         return int(git(origin, "rev-list", "--count", "main..gpufleet"))
 
     artifacts = launch("render", env).artifacts
-    assert commit(artifacts) == 1
+    # As where the variable is one of the GPU nodes' group, and so none of localhost's.
+    assert commit({**artifacts, "operator_handoff_gitops_path": None}) == 1
     names = git(origin, "ls-tree", "--name-only", f"gpufleet:{PATH}").split()
     written = {each.name: each.read_text() for each in (tmp_path / "out").iterdir()}
     assert {name: git(origin, "show", f"gpufleet:{PATH}/{name}") for name in names} == {**written, "notes.md": "old\n"}
 
     def with_files(**files):
-        return {"gpufleet_files_json": json.dumps({"files": files})}
+        return {"gpufleet_files_json": json.dumps({"files": files, "path": PATH})}
 
     assert commit(with_files(**{"images.txt": written["images.txt"]})) == 1
     assert commit(with_files(**{"drivers/nvidiadrivers.yaml": "note: '{{ 6 * 7 }}'\n"})) == 2
@@ -61,6 +62,7 @@ def test_the_files_are_committed_once_and_a_change_follows_on_the_same_branch(tm
     [
         ({}, "No earlier job has published files"),
         ({"gpufleet_files_json": json.dumps({"files": None, "error": "Withheld."})}, "Withheld."),
+        ({"gpufleet_files_json": json.dumps({"files": {"a": "b"}, "path": None})}, "Set operator_handoff_gitops_path"),
     ],
 )
 def test_without_files_the_job_says_why_and_pushes_nothing(origin, env, artifacts, said):

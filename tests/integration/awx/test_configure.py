@@ -67,6 +67,14 @@ def test_a_disruptive_run_follows_its_check_and_only_a_granted_approval(calls, p
     assert (approve["success_nodes"], approve["always_nodes"]) == (["run"], [])
 
 
+def test_the_operators_driver_can_be_upgraded_under_helm_and_under_gitops(calls):
+    templates = {each["name"].removeprefix("gpufleet "): each for each in calls["job_template"]}
+    assert nodes_of(calls, "gpufleet approved upgrade with Helm")["run"]["unified_job_template"].endswith("with Helm")
+    assert "GPU fleet Kubernetes administrator" in templates["upgrade with Helm"]["credentials"]
+    assert "GPU fleet Kubernetes administrator" not in templates["upgrade"]["credentials"]
+    assert all("operator_handoff_output_dir" in templates[name]["extra_vars"] for name in ("upgrade", "migrate"))
+
+
 def test_every_node_names_a_job_template_and_no_name_is_taken_twice(calls):
     templates = [each["name"] for each in calls["job_template"]]
     names = templates + [each["name"] for each in calls["workflow_job_template"]]

@@ -1,5 +1,7 @@
 """Playbook upgrade on invented nodes with the operator's driver, with its real task files."""
 
+import json
+
 import pytest
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.paths import IN_MAINTENANCE
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._handoff.driver_upgrade import SKIP
@@ -74,6 +76,18 @@ def test_under_gitops_the_operator_stays_off_the_nodes_while_the_values_are_on_t
     world.apply_values(NEW)
     world.upgrade(NEW)
     assert (world.versions, is_at_rest(world)) == ([NEW, NEW], True)
+
+
+def test_under_gitops_the_values_are_published_also_when_a_node_has_failed(world):
+    def published(job):
+        return json.loads(job.artifacts["gpufleet_files_json"])["files"]["upgrade-values.yaml"]
+
+    world.by_hand, world.hosts["b"].fails_with = True, [NEW]
+    assert NEW in published(world.upgrade(NEW))
+    world.apply_values(NEW)
+    assert OLD in published(world.upgrade(NEW))
+    world.apply_values(OLD)
+    assert "gpufleet_files_json" not in world.upgrade(OLD).artifacts
 
 
 def test_under_gitops_a_run_with_the_old_version_calls_the_upgrade_off(world):
