@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from ...module_utils._cluster.losses import DrainRules
 from ...module_utils._cluster.snapshot import Cluster
 from ...module_utils._common.codes.migration import KERNEL_UNSERVED
-from ...module_utils._common.findings import Finding
+from ...module_utils._common.findings import Finding, Refusal
 from .._handoff.member import Placed
 from .._handoff.pulling import pull_faults
 from .._migration.candidate import Candidate
@@ -22,7 +22,12 @@ def kernel_faults(
     """By host, given its Node, its new kernel, and whether its own sources have that kernel's headers."""
     faults, images, builds, namespace = {}, {}, {}, ""
     for host, (placed, kernel, has_headers) in kernels.items():
-        origin, image, namespace = live_driver(placed, cluster, kernel)
+        try:
+            origin, image, namespace = live_driver(placed, cluster, kernel)
+        except Refusal as refusal:
+            # One node's trouble must not stop the others.
+            faults[host] = refusal.findings[0]
+            continue
         if origin.source.precompiled:
             images[host] = image
         elif not (has_headers or context.options.image_has_headers):

@@ -9,17 +9,18 @@ from ansible_collections.gpufleet.nvidia.plugins.module_utils._packages.preview 
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._patch.boot_loader import BootLoader
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._patch.steps import KernelContents
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._patch import host_steps
-from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._patch.record import BOOTING, RESTORING
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._patch.record import BOOTING, DONE, RESTORING, Record
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._rollout.progress import Failure, NodeProgress
 
-from tests.support.updates import NEW_DRIVER, NEW_KERNEL, OLD_DRIVER, OLD_KERNEL
+from tests.support.updates import DKMS, LIBRARIES, NEW_DRIVER, NEW_KERNEL, OLD_DRIVER, OLD_KERNEL
 
 REBOOT = {"gpufleet_allow_reboot": True}
 
 
 @pytest.fixture
 def steps(monkeypatch, dkms):
-    """Gives the steps for a record. They leave what they asked in `dkms.asked`."""
-    dkms.asked, dkms.lacking = [], []
+    """Gives the steps for a record. They leave what they asked in `dkms.asked`, and their records in `dkms.noted`."""
+    dkms.asked, dkms.noted, dkms.lacking = [], [], []
     host = SimpleNamespace(
         observe=lambda: dkms.builder(**REBOOT),
         change=lambda __, operation, **arguments: dkms.asked.append((operation, arguments)),
@@ -30,7 +31,8 @@ def steps(monkeypatch, dkms):
     monkeypatch.setattr(host_steps, "read_startup", lambda __: dkms.startup)
 
     def make(record):
-        files = SimpleNamespace(read=lambda *__: record, write=lambda *__: None)
+        stored = {Record: record, NodeProgress: NodeProgress(failures=[Failure("check_boot", "it panics")])}
+        files = SimpleNamespace(read=lambda kind, __: stored[kind], write=lambda new, __: dkms.noted.append(new))
         task, settings = SimpleNamespace(shell=None), host.observe().settings
         return host_steps.PatchSteps(SimpleNamespace(files=files, host="gpu1", task=task, settings=settings))
 
@@ -126,3 +128,63 @@ def test_a_later_run_neither_installs_nor_reboots_again_and_sees_the_fallback(dk
 def test_a_later_run_does_not_go_forward_from_a_way_back(steps, installed):
     with pytest.raises(Refusal, match="The patch had failed: it panics"):
         steps(replace(installed, step=RESTORING, cause="it panics")).install()
+
+
+@pytest.mark.parametrize(("running", "reboots"), [(OLD_KERNEL, False), (NEW_KERNEL, True)])
+def test_the_way_back_chooses_the_old_kernel_and_reboots_only_from_another(dkms, steps, installed, running, reboots):
+    dkms.machine.write("/proc/sys/kernel/osrelease", running)
+    assert (steps(installed).go_back(), choices(dkms)) == (reboots, [(OLD_KERNEL, None)])
+    assert [(each.step, each.cause) for each in dkms.noted] == [(RESTORING, "it panics")]
+
+
+def test_a_later_way_back_keeps_the_first_cause(dkms, steps, installed):
+    steps(replace(installed, step=RESTORING, cause="the first")).go_back()
+    assert dkms.noted[-1].cause == "the first"
+
+
+@pytest.fixture
+def restoring(dkms):
+    dkms.publish_driver(NEW_DRIVER)
+    dkms.publish_kernel(NEW_KERNEL)
+    return replace(dkms.record(), step=RESTORING)
+
+
+def test_the_old_packages_return_with_their_holds_and_the_failed_kernel_goes(dkms, steps, restoring):
+    assert not steps(restoring).restore()
+    (operation, asked), (last, __) = dkms.asked
+    assert (operation, last, choices(dkms)) == ("undo_patch", "choose_kernel", [(OLD_KERNEL, None)])
+    assert asked["install"] == {
+        DKMS: f"{OLD_DRIVER}-1",
+        LIBRARIES: f"{OLD_DRIVER}-1",
+        "linux-image-generic": "6.8.0-45",
+    }
+    assert sorted(asked["hold"]) == [LIBRARIES, DKMS]
+    assert sorted(asked["remove"]) == [f"linux-headers-{NEW_KERNEL}", f"linux-image-{NEW_KERNEL}"]
+
+
+def test_plain_updates_have_nothing_to_put_back(dkms, steps):
+    dkms.publish("lsof", "2")
+    patch = steps(dkms.record())
+    assert (patch.go_back(), patch.restore(), dkms.asked) == (False, False, [])
+
+
+def keep_new_module_loaded(node):
+    node.machine.load_module(NEW_DRIVER)
+    node.machine.smi_fails(18, "Failed to initialize NVML: Driver/library version mismatch")
+
+
+def test_a_new_module_that_is_still_loaded_needs_a_reboot(dkms, steps, restoring):
+    keep_new_module_loaded(dkms)
+    assert steps(restoring).restore()
+
+
+def test_a_way_back_that_would_boot_without_a_driver_does_not_reboot(dkms, steps, restoring):
+    keep_new_module_loaded(dkms)
+    dkms.machine.install_module(NEW_DRIVER)
+    with pytest.raises(Refusal, match="reboot_unsafe"):
+        steps(restoring).restore()
+
+
+def test_the_way_back_ends_with_the_old_kernel_as_the_lasting_default(dkms, steps, restoring):
+    steps(restoring).make_default()
+    assert (choices(dkms), dkms.asked[-1][1]["lasting"], dkms.noted[-1].step) == ([(OLD_KERNEL, None)], True, DONE)
