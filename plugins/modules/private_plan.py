@@ -69,8 +69,9 @@ def main() -> None:
     arguments = json.loads(ARGUMENTS)
     sys.meta_path.insert(0, SourceImporter(json.loads(zlib.decompress(base64.b64decode(arguments["sources"])))))
     reply = import_module(f"{PACKAGE}._node.reply").node_reply(arguments["timeout"], arguments["details"])
-    print(f"\n{json.dumps(reply)}")
+    sys.stdout.write(f"\n{json.dumps(reply)}\n")
 
 
-if __name__ == "__main__":
+# ansible-test runs the file as it is here, without arguments.
+if __name__ == "__main__" and ARGUMENTS.startswith("{"):
     main()
