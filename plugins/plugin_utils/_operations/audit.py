@@ -34,7 +34,7 @@ from .._reports.audit_files import (
     write_report,
 )
 from .._reports.audit_json import build_report, failures, refused_report, with_finding
-from .._reports.audit_merge import merge_reports
+from .._reports.audit_merge import merge_reports, shared_cluster
 from .._reports.audit_stored import parse_report
 from .._reports.audit_table import terminal_lines
 from .._reports.results import as_stats
@@ -181,7 +181,8 @@ def _merge(task: Task, desired: AuditSettings) -> dict[str, Any]:
     query = desired.selection()
     reports = read_reports(*desired.merge_files) if desired.merge_files else _artifacts(task)
     output = overwritten(reports, desired.merge_files, desired.report_dir) if desired.merge_files else None
-    return merge_reports(reports, query, desired.merge_count, output, _previous(desired, None))
+    previous = _previous(desired, desired.cluster_name or shared_cluster(reports.values()))
+    return merge_reports(reports, query, desired.merge_count, output, previous, desired.cluster_name)
 
 
 def _now() -> str:

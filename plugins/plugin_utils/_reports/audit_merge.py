@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -33,8 +33,12 @@ def merge_reports(
     expected: int | None = None,
     output: str | None = None,
     previous: Report | None = None,
+    cluster: str | None = None,
 ) -> Report:
-    """`stored` are by where they came from. `output` is the one among them that the result will replace."""
+    """`stored` are by where they came from. `output` is the one among them that the result will replace.
+
+    `cluster` names the result, and the hosts that have no cluster's name yet.
+    """
     opened = {place: open_report(report, place) for place, report in stored.items()}
     if output in opened:
         _require_earlier_merge(output, opened.pop(output), list(opened.values()))
@@ -50,19 +54,25 @@ def merge_reports(
     findings = _standing_findings(reports, rows)
     listed = {uid for part in parts for uid in part["listed_nodes"]}
     unlisted = {node["uid"]: node for part in parts for node in part["unlisted_nodes"] if node["uid"] not in listed}
-    clusters = {part["cluster"] for part in parts}
     header = {
         "created": parts[-1]["created"],
-        "cluster": clusters.pop() if len(clusters) == 1 else None,
+        "cluster": cluster or shared_cluster(parts),
         "cluster_read": any(part["cluster_read"] for part in parts) and not any(map(is_unread_cluster, findings)),
         "slices": sorted({each for part in parts for each in part["slices"]}),
         "merged": True,
         "listed_nodes": sorted(listed),
         "unlisted_nodes": list(unlisted.values()),
     }
-    entries = _entries(rows, _labels(list(reports)))
+    named = _entries(rows, _labels(list(reports)))
+    entries = {host: {**entry, "cluster": entry["cluster"] or cluster} for host, entry in named.items()}
     merged = assemble(header, entries, findings, query, History(previous))
     return merged if previous else {**merged, "review": joined_reviews(parts, entries)}
+
+
+def shared_cluster(reports: Iterable[Any]) -> str | None:
+    """They need not have been checked yet."""
+    names = [each.get("cluster") if isinstance(each, Mapping) else None for each in reports]
+    return names[0] if names and isinstance(names[0], str) and all(name == names[0] for name in names) else None
 
 
 def _require_earlier_merge(place: str, report: Report, others: Sequence[Report]) -> None:
