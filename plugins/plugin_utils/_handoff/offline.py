@@ -56,9 +56,15 @@ class Listed:
 
 
 def plan_render(
-    hosts: Mapping[str, Listed], reported: Mapping[str, Reported], left_out: Sequence[str] = ()
+    hosts: Mapping[str, Listed],
+    reported: Mapping[str, Reported],
+    left_out: Sequence[str] = (),
+    known_nodes: Sequence[str] = (),
 ) -> tuple[Plan, StackSettings]:
-    """And the settings that it follows. `left_out` is what else the run is known not to cover."""
+    """And the settings that it follows. `left_out` is what else the run is known not to cover.
+
+    `known_nodes` are GPU Nodes that exist, and that some host must therefore be.
+    """
     members, nodes, findings, unknown = {}, {}, [], list(left_out)
     faults: dict[Finding, list[str]] = defaultdict(list)
     for host, listed in hosts.items():
@@ -76,6 +82,8 @@ def plan_render(
             faults[refusal.findings[0]].append(host)
     if faults:
         raise Refusal(*(for_host(abridge(names), finding) for finding, names in faults.items()))
+    described = {node.name for node in nodes.values()}
+    unknown += [f"Node {name}" for name in known_nodes if name not in described]
     first = hosts[next(iter(members or hosts))]
     findings += _check_coverage(members, unknown, first.stack)
     allocator = next((each.allocator for host, each in reported.items() if host in members and each.allocator), None)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import MISSING, dataclass, fields, is_dataclass, replace
 from functools import cache
 from typing import Any, get_args, get_origin, get_type_hints
@@ -41,6 +41,21 @@ def reported_hosts(report: Mapping[str, Any]) -> dict[str, Reported]:
                 "Give a report.json as it was written.",
             ) from None
     return hosts
+
+
+def other_nodes(report: Mapping[str, Any], hosts: Collection[str]) -> list[str]:
+    """The GPU Nodes of the hosts' cluster that the report has besides them. A merge may be of several clusters."""
+    entries = report["nodes"]
+    clusters = {entry["cluster"] for host, entry in entries.items() if host in hosts} - {None}
+    served = (
+        entry["facts"]["node"]
+        for host, entry in entries.items()
+        if host not in hosts
+        and entry["facts"]
+        and entry["layers"]["allocator"]["owner"] in (DEVICE_PLUGIN, DRA)
+        and (not report["merged"] or entry["cluster"] in clusters)
+    )
+    return [*(each["name"] for each in report["unlisted_nodes"]), *filter(None, served)]
 
 
 def _reported(entry: Mapping[str, Any]) -> Reported:

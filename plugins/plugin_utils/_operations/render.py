@@ -14,7 +14,7 @@ from .._clients.other_hosts import TaskFor
 from .._clients.task import Task
 from .._handoff.decide import for_host
 from .._handoff.offline import NEEDS_LIVE_NODES, Listed, plan_render
-from .._handoff.reported import reported_hosts
+from .._handoff.reported import other_nodes, reported_hosts
 from .._reports.audit_files import read_reports
 from .._reports.audit_stored import open_report
 from .._reports.outcome import Outcome
@@ -46,9 +46,8 @@ def _write(context: Context, outcome: Outcome) -> Result:
     task, hosts = context.task, _listed(context.task)
     path = next(filter(None, (each.stack.audit_report for each in hosts.values())), None)
     report = _read_report(path) if path else {"nodes": {}, "unlisted_nodes": []}
-    left_out = [f"Node {each['name']}" for each in report["unlisted_nodes"]]
-    left_out += ["the hosts outside --limit"] if task.vars.get("ansible_limit") else []
-    plan, desired = plan_render(hosts, reported_hosts(report), left_out)
+    left_out = ["the hosts outside --limit"] if task.vars.get("ansible_limit") else []
+    plan, desired = plan_render(hosts, reported_hosts(report), left_out, other_nodes(report, hosts))
     diffs = files.write(context, plan, desired)
     for finding in plan.findings:
         task.warn(finding)

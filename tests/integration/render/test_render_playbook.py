@@ -50,3 +50,30 @@ def test_a_users_own_kustomization_is_not_replaced(tmp_path):
     env = environment(tmp_path, {"a": {}}, operator_handoff_gitops="flux", operator_handoff_gitops_path="gpu")
     assert "kustomization.yaml is your own" in launch("render", env, "failed").nodes["a"]["error"]
     assert [each.read_text() for each in (tmp_path / "out").iterdir()] == ["resources: [mine.yaml]\n"]
+
+
+def test_a_reports_gpu_nodes_must_all_be_described_by_whichever_host(tmp_path):
+    """One was audited as a host that this run leaves out, and one was found outside the inventory."""
+    fleet = ServedFleet()
+    for host in ("a", "b"):
+        fleet.serve(host)
+    report = {**fleet.report(), "unlisted_nodes": [{"name": "new", "uid": "1", "offers_gpus": True}]}
+    (tmp_path / "report.json").write_text(json.dumps(report))
+    given = {"operator_handoff_audit_report": str(tmp_path / "report.json")}
+    env = environment(tmp_path, {"a": {}, "b": {}, "new": {}}, **given)
+    assert (
+        "nothing describes Node node-b." in launch("render", env, "failed", gpufleet_hosts="a,new").nodes["a"]["error"]
+    )
+    assert launch("render", env).nodes["a"]["outcome"] == "files written"
+
+
+def test_a_merge_takes_the_clusters_name_and_refuses_another_clusters_week(tmp_path):
+    fleet = ServedFleet()
+    fleet.serve("a")
+    for name, cluster in (("unnamed", None), ("east", "east"), ("west", "west")):
+        (tmp_path / f"{name}.json").write_text(json.dumps({**fleet.report(), "cluster": cluster}))
+    env = environment(tmp_path, {"a": {}})
+    report = launch("audit_merge", env, audit_merge_files=f"{tmp_path}/unnamed.json", audit_cluster_name="east").results
+    assert (report["cluster"], report["nodes"]["a"]["cluster"]) == ("east", "east")
+    weeks = {"audit_merge_files": f"{tmp_path}/east.json", "audit_previous_report": f"{tmp_path}/west.json"}
+    assert "is a report of cluster west" in launch("audit_merge", env, "failed", **weeks).text
