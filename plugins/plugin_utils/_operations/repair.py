@@ -91,7 +91,8 @@ class Repair(Planned):
         """Only the cluster can tell that a node has no work, so every one is put up for `triage`."""
         member, known = describe_member(builder, *context.handoff[:2]), context.files.find(Case, context.host)
         symptoms = symptoms_of(member)
-        if known and context.files.find(NodeProgress, context.host) is not None:
+        is_under_way = context.files.find(NodeProgress, context.host) is not None
+        if known and is_under_way:
             withheld = [each for each in known.symptoms if each.cause == WITHHELD]
             case = replace(known, member=member, symptoms=symptoms or withheld)
         else:
@@ -106,12 +107,18 @@ class Repair(Planned):
             )
         case = replace(case, is_unfinished=absence.left_to(builder.node, None) == self.name)
         context.files.write(case, context.host)
-        if not case.ladder.steps:
-            # The cluster may yet show a fault that needs a reboot.
-            has_instances = member.details is not None and member.details.mig_instances
-            builder.mig_at_risk = unmanaged_partitions(builder) if has_instances else {}
-            return HostWork(downtime_of(builder, [], drains=False, operation=self.name), member)
-        return self.work(context, builder, [], reboots=REBOOT in case.ladder.steps, stops_gpus=True)
+        try:
+            if case.ladder.steps:
+                return self.work(context, builder, [], reboots=REBOOT in case.ladder.steps, stops_gpus=True)
+        except Refusal as refusal:
+            if is_under_way:
+                raise
+            # For `triage` to refuse it, so that its evidence is saved.
+            context.files.write(replace(case, obstacles=list(refusal.findings)), context.host)
+        # The cluster may yet show a fault that needs a reboot.
+        has_instances = member.details is not None and member.details.mig_instances
+        builder.mig_at_risk = unmanaged_partitions(builder) if has_instances else {}
+        return HostWork(downtime_of(builder, [], drains=False, operation=self.name), member)
 
     def needs_slot(self, context: Context) -> bool:
         return context.files.read(Case, context.host).has_slot

@@ -68,6 +68,10 @@ def triage(context: Context) -> Result:
         files.write(case, host)
         if reason := refused.get(host) or _left_to_holder(context, host, case):
             note(context, host, reason)
+        elif case.obstacles and case.ladder.steps:
+            context.files.remove(HostWork, host)
+            with context.files.update(Outcome, host) as outcome:
+                outcome.refuse(case.obstacles)
         elif case.stays_quarantined:
             _note_quarantine(context, host, case)
         elif case.not_ours and not (case.is_unfinished if case.is_nvsentinels else case.is_open):

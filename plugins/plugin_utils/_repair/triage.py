@@ -47,6 +47,8 @@ class Case:
     # The plugin's pod that no label takes off the Node, and that would make a reset fail.
     fixed_plugin: str | None = None
     holder: Holder | None = None
+    # Why the host can take no step now, such as GPU work outside Kubernetes.
+    obstacles: list[Finding] = field(default_factory=list)
     # A fault that is not for `repair`, or another controller's claim on the node.
     not_ours: Finding | None = None
     # What keeps it from service after the last step.

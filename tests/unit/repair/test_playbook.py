@@ -8,6 +8,8 @@ from ansible_collections.gpufleet.nvidia.plugins.module_utils._cluster import co
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._cluster.neighbours import NVSENTINEL
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.paths import IN_MAINTENANCE, OPTIONS_CHANGED
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._driver.details import Details, GpuDetails
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._swap.holders import loose_work
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._node_plan import outside_work
 
 from tests.support.rollout import DEPLOY, STANDALONE
 
@@ -74,6 +76,16 @@ def test_many_nodes_with_one_fault_are_left_in_service(world):
         world.add(name, fault="pending")
     assert (world.repair().codes("b"), world.absences) == (["fault_widespread"], [])
     assert sorted(each.name[0] for each in world.evidence.iterdir()) == ["a", "b", "c"]
+
+
+def test_a_node_that_may_not_be_disturbed_gives_its_evidence_too(world, monkeypatch):
+    monkeypatch.setattr(outside_work, "before_outage", lambda __: [loose_work(["python (7)"])])
+    world.add("a", fault="pending")
+    assert (world.repair().codes("a"), world.absences, len(list(world.evidence.glob("*")))) == (
+        ["driver_in_use"],
+        [],
+        1,
+    )
 
 
 def test_a_standalone_plugin_that_follows_our_label_leaves_for_the_reset(world):
