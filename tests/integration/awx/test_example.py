@@ -154,4 +154,8 @@ def test_an_audit_only_reads_and_few_jobs_start_pods_beside_the_operator():
         "rollback",
         "upgrade",
     }
-    assert {name for name, account in accounts.items() if account == "administrator"} == {"handoff", "migrate"}
+    assert {name for name, account in accounts.items() if account == "administrator"} == {
+        "handoff",
+        "migrate",
+        "upgrade with Helm",
+    }

@@ -1,8 +1,14 @@
 """Delivery as files, on the controller's disk."""
 
+import json
+from types import SimpleNamespace
+
 import pytest
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.findings import Refusal
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._clients.output_files import update_files
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._clients.run_files import RunFiles
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._operations.files import take_artifact, write_additions
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._settings.handoff import read_handoff_settings
 
 WITH_ENV = "env:\n- {name: SITE, value: s3cretN}\n"
 
@@ -26,3 +32,14 @@ def test_a_directory_that_cannot_be_made_is_named(tmp_path):
     (tmp_path / "out").touch()
     with pytest.raises(Refusal, match=r"out/values\.yaml cannot be written.*operator_handoff_output_dir"):
         update_files(str(tmp_path / "out"), {"values.yaml": "a: 1\n"}, check_mode=False)
+
+
+@pytest.mark.parametrize(("has_users_values", "published"), [(True, None), (False, {"more.yaml": "a: b\n"})])
+def test_additions_are_withheld_only_if_they_may_hold_a_users_env(tmp_path, has_users_values, published):
+    values = {"driver": {"env": [{"name": "FOO", "value": "hunter2"}]}}
+    desired = read_handoff_settings({"operator_handoff_values": values, "operator_handoff_output_dir": str(tmp_path)})[
+        0
+    ]
+    context = SimpleNamespace(files=RunFiles(), task=SimpleNamespace(check_mode=False))
+    write_additions(context, {"more.yaml": "a: b\n"}, desired, has_users_values=has_users_values)
+    assert json.loads(take_artifact(context.files)["gpufleet_files_json"])["files"] == published
