@@ -2,8 +2,6 @@
 # Copyright (c) The gpufleet.nvidia maintainers
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
 
-from __future__ import annotations
-
 DOCUMENTATION = r"""
 module: private_plan
 short_description: Observe a node and plan its driver, toolkit and reboot
@@ -29,7 +27,7 @@ EXAMPLES = r"""
 
 import sys
 
-# Python would import from the login's home, which is not root's.
+# Python would import from the login's home, which is not root's. So not even `__future__` is imported before this.
 sys.path[:] = filter(None, sys.path)
 
 import base64
@@ -52,7 +50,7 @@ class SourceImporter:
     def __init__(self, sources: dict[str, str]) -> None:
         self._sources = {f"{PACKAGE}.{name}": text for name, text in sources.items()}
 
-    def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
+    def find_spec(self, name: str, path: object = None, target: object = None) -> "ModuleSpec | None":
         if name.partition(".")[0] != PACKAGE:
             return None
         return ModuleSpec(name, self, is_package=name not in self._sources)  # type: ignore[arg-type]
@@ -68,7 +66,14 @@ def main() -> None:
     gc.disable()  # Nearly all that it allocates is code, and stays to the end.
     arguments = json.loads(ARGUMENTS)
     sys.meta_path.insert(0, SourceImporter(json.loads(zlib.decompress(base64.b64decode(arguments["sources"])))))
-    reply = import_module(f"{PACKAGE}._node.reply").node_reply(arguments["timeout"], arguments["details"])
+    try:
+        reply = import_module(f"{PACKAGE}._node.reply").node_reply(arguments["timeout"], arguments["details"])
+    except Exception as error:
+        # Without a result, Ansible's message would only say that there is none.
+        import traceback
+
+        message = f"Reading the node failed with {type(error).__name__}: {error}"
+        reply = {"failed": True, "msg": message, "exception": traceback.format_exc()}
     sys.stdout.write(f"\n{json.dumps(reply)}\n")
 
 

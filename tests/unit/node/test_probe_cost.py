@@ -97,8 +97,15 @@ def test_a_refusal_on_the_node_comes_back_as_a_finding(machine):
     assert (reply["failed"], reply["findings"][0]["code"]) == (True, "temporary_directory_full")
 
 
+def test_a_crash_on_the_node_comes_back_with_its_cause(machine):
+    """Of a module that prints no result, Ansible's `msg` says only that, and the last play shows only `msg`."""
+    reply, __ = run_module(machine.path(""), "def no(*a): raise KeyError('invented')\nHost.read = no")
+    assert (reply["failed"], reply["msg"]) == (True, "Reading the node failed with KeyError: 'invented'")
+    assert "in observe_node" in reply["exception"]
+
+
 def test_root_imports_nothing_from_the_logins_home(machine):
-    for name in ("json", "base64", "subprocess"):
+    for name in ("__future__", "json", "base64", "subprocess"):
         machine.write(f"/{name}.py", "raise SystemExit('the file in the home was run')")
     assert "ansible_facts" in run_module(machine.path(""))[0]
 
