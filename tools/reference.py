@@ -24,7 +24,7 @@ def findings_page() -> Iterator[str]:
     yield (
         "A finding is `{code, severity, message, remedy}`. An error stops work on that node, a warning is shown and "
         "listed as pending, and an info is only returned. A fault in a driver that the operator "
-        "owns is a warning. Codes never change."
+        "owns is a warning. The table has the usual severity, which a playbook may raise or lower. Codes never change."
     )
     rows = ((f"`{code.name}`", code.severity, code.meaning) for code in sorted(catalogue(), key=lambda code: code.name))
     yield table(("Code", "Severity", "Meaning"), rows)

@@ -18,7 +18,10 @@ argument_specs:
               gpufleet_allow_restart: true
     options:
       container_toolkit_version:
-        description: The version, such as V(1.20.0). Unset, the installed one, or else the newest.
+        description:
+          - The version, such as V(1.20.0).
+          - Unset, C(site) keeps the installed one unless it has a severe CVE, and C(upgrade) and C(patch) take the newest.
+            So does a first install.
         type: str
       container_toolkit_manage_repository:
         description: Add the repository unless the node has it. With V(false), the node's own sources must offer the toolkit.
@@ -69,6 +72,7 @@ argument_specs:
           - Allows a restart of the container runtime on a cluster's node, and a drain where a package change would take the
             GPUs from running containers.
           - Also allows chart values for which the operator replaces its driver or toolkit pods.
+          - For C(patch), C(repair), C(retire) and an C(upgrade) of the operator's driver, it allows a drain without a reboot.
         type: raw
         default: false
       gpufleet_driver_owner:

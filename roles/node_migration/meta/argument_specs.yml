@@ -6,6 +6,7 @@ argument_specs:
       - Playbooks C(migrate), C(rollback) and C(upgrade) are built on this role, and take its variables and those of the
         other roles.
       - On its own it checks each node for a migration, also by pulling the driver's image, and prints the plan.
+      - The query, the deadline and the two hooks apply to every playbook that drains.
     examples: |
       - name: Check whether the nodes can move to the operator's driver
         hosts: gpu_nodes
@@ -22,7 +23,9 @@ argument_specs:
         description: A JMESPath expression over a host's C(nvidia_node) facts and its inventory C(name). A true result selects it.
         type: str
       node_migration_deadline:
-        description: A date and time after which no new node starts. Without a zone it is the controller's local time.
+        description:
+          - A date and time. No node starts unless it would be back by then, judged by the slowest so far.
+          - Without a zone it is the controller's local time.
         type: raw
       node_migration_before_drain:
         description: A task file to run on each node once it is cordoned.
@@ -35,7 +38,9 @@ argument_specs:
         type: bool
         default: false
       node_migration_rollback_days:
-        description: For how many days C(rollback) undoes a finished upgrade. The saved packages stay, so raise it to go back later.
+        description:
+          - For how many days C(rollback) undoes a finished upgrade of a host's driver.
+          - The saved packages stay, so raise it to go back later.
         type: int
         default: 7
       node_migration_uninstall_runfile:
@@ -64,6 +69,7 @@ argument_specs:
           - Allows a restart of the container runtime on a cluster's node, and a drain where a package change would take the
             GPUs from running containers.
           - Also allows chart values for which the operator replaces its driver or toolkit pods.
+          - For C(patch), C(repair), C(retire) and an C(upgrade) of the operator's driver, it allows a drain without a reboot.
         type: raw
         default: false
       gpufleet_driver_owner:

@@ -45,6 +45,7 @@ argument_specs:
           - Allows a restart of the container runtime on a cluster's node, and a drain where a package change would take the
             GPUs from running containers.
           - Also allows chart values for which the operator replaces its driver or toolkit pods.
+          - For C(patch), C(repair), C(retire) and an C(upgrade) of the operator's driver, it allows a drain without a reboot.
         type: raw
         default: false
       gpufleet_driver_owner:

@@ -71,7 +71,10 @@ argument_specs:
         type: bool
         default: false
       operator_handoff_output_dir:
-        description: A directory on the controller for delivery as files. With Helm it gets only C(images.txt).
+        description:
+          - A directory on the controller for C(render), for delivery as files, and for the values that C(migrate) and
+            C(upgrade) leave to you.
+          - Under delivery by Helm, C(handoff) writes only C(images.txt) there.
         type: str
       operator_handoff_audit_report:
         description: For playbook C(render). The path of an audit's C(report.json), which describes the hosts.
@@ -121,6 +124,7 @@ argument_specs:
       operator_handoff_driver_version:
         description:
           - The version of the operator's driver, or its branch if precompiled. Unset, the running one, else the chart's.
+          - C(upgrade) takes the nodes to it a few at a time, and C(handoff) leaves that to the operator.
         type: str
       operator_handoff_driver_module_type:
         description: The kernel modules of the operator's driver.
@@ -265,6 +269,7 @@ argument_specs:
           - Allows a restart of the container runtime on a cluster's node, and a drain where a package change would take the
             GPUs from running containers.
           - Also allows chart values for which the operator replaces its driver or toolkit pods.
+          - For C(patch), C(repair), C(retire) and an C(upgrade) of the operator's driver, it allows a drain without a reboot.
         type: raw
         default: false
       gpufleet_driver_owner:

@@ -6,9 +6,9 @@ PERMISSION_MISSING = Code(
     "permission_missing", "error", "The run would drain or reboot nodes, or restart runtimes, and may not."
 )
 MIGRATION_UNSUPPORTED = Code(
-    "migration_unsupported", "error", "The driver is a vendor's, an extension's or a runfile's, or DRA is in use."
+    "migration_unsupported", "error", "This driver, or this use of the GPUs, rules out the migration or upgrade."
 )
-MIGRATION_UNFINISHED = Code("migration_unfinished", "error", "A migration, rollback or upgrade must be finished first.")
+MIGRATION_UNFINISHED = Code("migration_unfinished", "error", "Another playbook must first finish with the node.")
 MIGRATION_HALTED = Code("migration_halted", "error", "A node failed; the message says how it is left, and what to run.")
 DRIVER_IMAGE_UNAVAILABLE = Code(
     "driver_image_unavailable", "error", "The node cannot pull an image of the driver or toolkit."
@@ -35,14 +35,14 @@ FENCE_BREACHED = Code("fence_breached", "error", "The operator's driver or toolk
 VALUES_PENDING = Code("values_pending", "warning", "The values are written, and wait to be applied through GitOps.")
 VALUES_DIVERGED = Code("values_diverged", "warning", "A release's owner must add the migration's values to their own.")
 FEATURE_LOST = Code(
-    "feature_lost", "error", "The operator would lack the node's GPUDirect, sharing or default runtime."
+    "feature_lost", "error", "A migration or a new driver would lose a feature, such as GPUDirect or sharing."
 )
 RDMA_UNSERVED = Code("rdma_unserved", "error", "The driver pod would not find the network driver that RDMA needs.")
 DRIVER_BRANCH_CHANGES = Code(
     "driver_branch_changes", "error", "The operator's driver is of another branch than the host's, and was not named."
 )
 OPERANDS_STUCK = Code("operands_stuck", "error", "The GPU stack's pods did not leave the node.")
-OLD_DRIVER_REMAINS = Code("old_driver_remains", "error", "After the reboot the node does not have the wanted driver.")
+OLD_DRIVER_REMAINS = Code("old_driver_remains", "error", "After the change the node does not have the wanted driver.")
 RUNTIME_CONFIG_KEPT = Code(
     "runtime_config_kept",
     "warning",
