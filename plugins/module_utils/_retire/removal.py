@@ -135,8 +135,6 @@ def remove_files(module: AnsibleModule, host: Host, files: list[str], initramfs:
         if file.endswith(("gpufleet.conf", OPERATORS_HOOK)):
             with contextlib.suppress(OSError):
                 os.rmdir(os.path.dirname(file))
-    if paths.KERNEL_PIN in files:
-        must_run(host, ["update-grub"])
     must_run(host, initramfs)
 
 

@@ -6,8 +6,9 @@ from ...module_utils._common.codes.node import REBOOT_UNSAFE
 from ...module_utils._common.codes.packages import DPKG_INTERRUPTED
 from ...module_utils._common.codes.retire import LEFT_IN_PLACE
 from ...module_utils._common.findings import Finding, Refusal
-from ...module_utils._common.paths import KERNEL_HOLDS
+from ...module_utils._common.paths import KERNEL_HOLDS, KERNEL_PIN
 from ...module_utils._driver import owner
+from ...module_utils._driver.health import next_boot_finding
 from ...module_utils._node.toolkit import OPERATOR_DIRECTORY
 from ...module_utils._packages.installed import (
     is_driver_package,
@@ -40,7 +41,7 @@ def plan_removal(builder: PlanBuilder, traces: Traces) -> Removal:
     handler = _handler_to_remove(builder, traces, loses_toolkit=loses_toolkit)
     drop_in = node.runtime.drop_ins.path if node.runtime.drop_ins and node.runtime.drop_ins.text is not None else None
     specs = [each.path for each in node.toolkit.cdi_specs if loses_toolkit and each.path not in traces.restorable]
-    files = [*traces.own_files, *specs]
+    files = [path for path in (*traces.own_files, *specs) if path != KERNEL_PIN]
     changes_runtime = bool(handler or drop_in or node.runtime.config_path in traces.restorable)
     # After a run that was cut off, the runtime still has loaded what that run took out of its config.
     if loses_toolkit and not changes_runtime and left_to(node, None) != "retire":
@@ -57,6 +58,8 @@ def plan_removal(builder: PlanBuilder, traces: Traces) -> Removal:
     if edited := [path for path in traces.edited if not ((handler and path == handler["path"]) or "lock" in path)]:
         warnings.append(_left(f"{', '.join(edited)} has been changed since we changed it."))
     warnings += [_left(f"{path} keeps CRI on, which the kubelet needs.") for path in traces.keep_cri]
+    if KERNEL_PIN in traces.own_files:
+        warnings.append(_left(f"{KERNEL_PIN} keeps GRUB from booting a newer kernel, which patch has not proven."))
     initramfs = initramfs_command(node) if any("modprobe.d" in file for file in files) or loses_driver else []
     steps = {
         "handler": handler,
@@ -64,10 +67,13 @@ def plan_removal(builder: PlanBuilder, traces: Traces) -> Removal:
         "packages": {"remove": remove, "unhold": unhold, "automatic": traces.automatic} if remove or unhold else None,
         "files": {"files": files, "initramfs": initramfs} if files or traces.restorable or remove else None,
     }
+    reboots = loses_driver or loses_toolkit or changes_runtime or any("rke2" in each for each in traces.restorable)
+    if reboots and not loses_driver and (fault := next_boot_finding(node.kernel, node.driver, converging=False)):
+        raise REBOOT_UNSAFE.refusal(f"The node keeps its driver, and is not rebooted. {fault.message}", fault.remedy)
     return Removal(
         lines=[line for line, applies in lines.items() if applies],
         warnings=warnings + _not_ours(builder, traces, ours),
-        reboots=loses_driver or loses_toolkit or changes_runtime or any("rke2" in each for each in traces.restorable),
+        reboots=reboots,
         steps={name: arguments for name, arguments in steps.items() if arguments},
     )
 

@@ -1,7 +1,10 @@
 """Which packages and holds retire takes for ours, on an invented host."""
 
+from contextlib import nullcontext
+
 import pytest
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.findings import Refusal
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.paths import KERNEL_PIN
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._packages.apt import additions
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._retire import ledger
 
@@ -104,3 +107,20 @@ def test_without_a_record_only_what_came_from_a_source_of_ours_goes(host, source
     host.installed |= DRIVER | TOOLKIT
     assert "An older release" in str(host.retire().warnings)
     assert host.installed == {"bash", *DRIVER, *TOOLKIT} - ours
+
+
+@pytest.mark.parametrize("is_ours", [True, False])
+def test_a_driver_that_stays_is_not_rebooted_into_a_kernel_without_its_module(host, is_ours):
+    host.working_driver()
+    host.add_kernel("6.12.99+deb13-amd64")
+    host.operate("install", DRIVER) if is_ours else host.installed.update(DRIVER)
+    host.operate("install", TOOLKIT)
+    with nullcontext() if is_ours else pytest.raises(Refusal, match=r"reboot_unsafe.*6\.12\.99.* no NVIDIA module"):
+        assert host.plan().reboots
+
+
+def test_the_pin_that_keeps_a_failed_kernel_from_booting_stays(host):
+    host.operate("install", DRIVER)
+    host.write(KERNEL_PIN, "GRUB_DEFAULT='invented'\n")
+    assert any(KERNEL_PIN in each.message for each in host.retire().warnings)
+    assert (host.exists(KERNEL_PIN), host.plan().lines) == (True, [])
