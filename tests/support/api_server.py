@@ -148,3 +148,18 @@ def _field(item, path):
     part, __, name = path.partition(".")
     value = item.get(part, {}).get(name) or "" if name else item.get(part)
     return "true" if value is True else value
+
+
+def webhook(**changes):
+    hook = {
+        "name": "check.example",
+        "failurePolicy": "Fail",
+        "clientConfig": {"service": {"namespace": "policy", "name": "gate"}},
+        "rules": [{"apiGroups": [""], "resources": ["pods"], "operations": ["CREATE"]}],
+    }
+    return [
+        {"kind": "ValidatingWebhookConfiguration", "metadata": {"name": "gate"}, "webhooks": [{**hook, **changes}]},
+        {"kind": "Namespace", "metadata": {"name": "default", "labels": {"checked": "yes"}}},
+        {"kind": "Service", "metadata": {"namespace": "policy", "name": "gate"}, "spec": {"selector": {"is": "gate"}}},
+        pod("gate-1", "a", "policy", {"is": "gate"}),
+    ]

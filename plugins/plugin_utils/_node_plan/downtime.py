@@ -32,6 +32,8 @@ class Downtime:
     limit: str
     # The other playbook that must finish with it.
     left_to: str | None = None
+    # Where a test pod must be admitted before its uncordon.
+    test_namespace: str | None = None
 
     @property
     def may_skip(self) -> bool:

@@ -220,7 +220,8 @@ def _faults_before(downtime: Downtime | None, member: Member) -> list[KnownFault
 def _check_node(context: Context, node: str, state: Maintained) -> list[str]:
     """Notes what must come back, and returns the pods for which the node is skipped."""
     downtime = planned_downtime(context)
-    drain_check = context.looking.drain_checks({node: downtime.rules}, Needs(is_rechecked=True, tainted=False))[node]
+    needs = Needs(is_rechecked=True, test_namespace=downtime.test_namespace, tainted=False)
+    drain_check = context.looking.drain_checks({node: downtime.rules}, needs)[node]
     if downtime.drains and drain_check.awaited and downtime.may_skip:
         return drain_check.awaited
     data = [data_finding({node: drain_check.with_data})] if drain_check.with_data else []

@@ -58,6 +58,7 @@ class Planned(Maintenance):
     minds_partitions = True
     # Where another operation has its playbook's name.
     queue_name = ""
+    runs_test_pod = True
 
     def examine(self, context: Context, builder: PlanBuilder) -> HostWork | NoWork:
         """For the plan, and again when the node has its slot. May refuse."""
@@ -118,6 +119,8 @@ class Planned(Maintenance):
         is_permitted = fleet.allow_reboot or (not reboots and (fleet.allow_restart or not drains))
         needed = [] if is_permitted else ["gpufleet_allow_reboot" if reboots else "gpufleet_allow_restart"]
         downtime = downtime_of(builder, lines, drains=drains, operation=self.name)
+        if self.runs_test_pod:
+            downtime = replace(downtime, test_namespace=context.handoff[2].verify_namespace)
         return HostWork(downtime, describe_member(builder, *context.handoff[:2]), permissions=needed)
 
     def steps(self) -> dict[str, Step]:

@@ -43,6 +43,7 @@ class Retire(Planned):
     role = "node_retire"
     name = "retire"
     minds_partitions = False
+    runs_test_pod = False
 
     def __init__(self) -> None:
         super().__init__()

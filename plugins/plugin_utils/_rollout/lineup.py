@@ -97,7 +97,8 @@ def _read(
             except Refusal as refusal:
                 checked.refused[host] = list(refusal.findings)
         draining = {node.name: members[host].rules for host, node in nodes.items() if members[host].drains}
-        return nodes, cluster.drain_checks(draining, Needs(tainted=False))
+        tested_in = next(filter(None, (each.test_namespace for each in members.values())), None)
+        return nodes, cluster.drain_checks(draining, Needs(test_namespace=tested_in, tainted=False))
     except Refusal as refusal:
         checked.refused.update({host: list(refusal.findings) for host in members})
         return {}, {}

@@ -9,7 +9,7 @@ from ansible_collections.gpufleet.nvidia.plugins.module_utils._cluster.drain_che
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._cluster.losses import DrainRules
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.findings import Refusal
 
-from tests.support.api_server import GPU, ApiServer, node, pod
+from tests.support.api_server import GPU, ApiServer, node, pod, webhook
 from tests.support.rollout_plan import checked, downtime, refusals
 
 RULES = DrainRules(force=False, delete_emptydir_data=True)
@@ -112,21 +112,6 @@ def test_the_number_of_calls_does_not_grow_with_the_fleet(monkeypatch):
         return len(server.commands)
 
     assert calls(2) == calls(40)
-
-
-def webhook(**changes):
-    hook = {
-        "name": "check.example",
-        "failurePolicy": "Fail",
-        "clientConfig": {"service": {"namespace": "policy", "name": "gate"}},
-        "rules": [{"apiGroups": [""], "resources": ["pods"], "operations": ["CREATE"]}],
-    }
-    return [
-        {"kind": "ValidatingWebhookConfiguration", "webhooks": [{**hook, **changes}]},
-        {"kind": "Namespace", "metadata": {"name": "default", "labels": {"checked": "yes"}}},
-        {"kind": "Service", "metadata": {"namespace": "policy", "name": "gate"}, "spec": {"selector": {"is": "gate"}}},
-        pod("gate-1", "a", "policy", {"is": "gate"}),
-    ]
 
 
 @pytest.mark.parametrize(

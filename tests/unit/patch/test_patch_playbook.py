@@ -7,7 +7,7 @@ from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.paths impo
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._patch.fitting import waits
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._patch.plan import Patch
 
-from tests.support.api_server import ended
+from tests.support.api_server import ended, webhook
 from tests.support.handoff import ADOPTED
 from tests.support.machine import KERNEL
 from tests.support.model_host import VERSIONS
@@ -32,6 +32,15 @@ def test_a_node_is_up_to_date_only_if_no_update_waits(world, warnings, text):
     world.add("a")
     world.patches = [replace(NOTHING, warnings=warnings)]
     assert (world.run("patch").texts["a"], world.absences) == (text, [])
+
+
+def test_a_node_with_the_only_place_for_a_webhook_that_the_test_pod_needs_is_refused(world):
+    world.add("a")
+    world.labels("a")["holds"] = "gate"
+    *others, gate = webhook()
+    gate["spec"]["nodeSelector"] = {"holds": "gate"}
+    world.api.objects += [*others, gate]
+    assert (world.run("patch").texts["a"], world.absences) == ("REFUSED: essential_pod_stranded", [])
 
 
 def test_a_node_that_fails_is_rolled_back_and_no_other_starts(world):
