@@ -18,7 +18,7 @@ from .._settings.advisories import DRIVER, TOOLKIT
 _BY_ITS_OWNER = "Update it with its owner's own tools."
 _DRIVER_REMEDIES = {
     owner.PACKAGES: "Run gpufleet.nvidia.upgrade.",
-    owner.OPERATOR: "Run gpufleet.nvidia.handoff with that release in operator_handoff_driver_version.",
+    owner.OPERATOR: "Run gpufleet.nvidia.upgrade with that release in operator_handoff_driver_version.",
     owner.SYSEXT: "Update the OS, which brings the driver's extension.",
 }
 

@@ -103,8 +103,7 @@ def too_old_for_cuda(seen: Observed) -> Finding | None:
             f"Driver {member.driver_version} supports CUDA up to {supported}, "
             f"and the workloads need {member.cuda_version}.",
             "Run gpufleet.nvidia.upgrade with a newer host_driver_branch or host_driver_version, or for the "
-            "operator's driver "
-            "gpufleet.nvidia.handoff with a newer operator_handoff_driver_version.",
+            "operator's driver with a newer operator_handoff_driver_version.",
         )
     return None
 

@@ -19,6 +19,10 @@ from .builder import PlanBuilder, Step
 from .secure_boot import builds_module
 
 _NEEDLESS = "The open modules and this kernel offer DMA-BUF, with which NCCL needs no nvidia-peermem."
+_TO_LOAD = {
+    owner.OPERATOR: "Set driver.rdma.enabled in the operator's values.",
+    owner.SYSEXT: "The collection does not load it for an extension's driver. Load it yourself, or unset the variable.",
+}
 
 
 def plan_peermem(builder: PlanBuilder) -> None:
@@ -39,10 +43,9 @@ def lacks_peermem(builder: PlanBuilder) -> Finding | None:
     node = builder.node
     if not builder.settings.host_driver.peermem or PEERMEM in node.driver.modules or builder.verdict.finding:
         return None
-    by_operator = node.driver.owner == owner.OPERATOR
     return codes.PEERMEM_MISSING.finding(
         "host_driver_peermem is set, and nvidia-peermem is not loaded.",
-        "Set driver.rdma.enabled in the operator's values." if by_operator else "Run gpufleet.nvidia.site.",
+        _TO_LOAD.get(node.driver.owner, "Run gpufleet.nvidia.site."),
     )
 
 

@@ -103,8 +103,8 @@ class Advisories:
         supported = [str(each) for each, last in sorted(self.ends.items()) if f"{today:%Y-%m}" <= last]
         return codes.DRIVER_END_OF_LIFE.finding(
             f"Driver branch {branch} has had no security fixes from NVIDIA since {month}.",
-            f"Move to a supported branch{': ' if supported else ''}{', '.join(supported)}. Set host_driver_branch and "
-            "run gpufleet.nvidia.upgrade, or set operator_handoff_driver_version and run gpufleet.nvidia.handoff.",
+            f"Move to a supported branch{': ' if supported else ''}{', '.join(supported)}. Set host_driver_branch, "
+            "or for the operator's driver operator_handoff_driver_version, and run gpufleet.nvidia.upgrade.",
         )
 
 
