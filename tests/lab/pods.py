@@ -51,7 +51,12 @@ def run_to_completion(manifest: dict[str, object]) -> str:
 def _final_status(name: str) -> dict[str, object] | None:
     events = cluster.get(f"/api/v1/namespaces/default/events?fieldSelector=involvedObject.name={name}")["items"]
     for event in events:
-        if event["reason"] in ("FailedScheduling", "FailedCreatePodSandBox", "Failed"):
+        # For up to 3 s after a runtime's restart the kubelet has not dialled again. It retries the pod.
+        if "Error while dialing" not in event["message"] and event["reason"] in (
+            "FailedScheduling",
+            "FailedCreatePodSandBox",
+            "Failed",
+        ):
             raise LabError(f"pod {name}: {event['reason']}: {event['message']}")
     status = cluster.get(f"{PODS}/{name}")["status"]
     return status if status["phase"] in ("Succeeded", "Failed") else None
