@@ -277,3 +277,35 @@ releases:
         - With ``files`` delivery, a node gets its MIG layout once the values are applied.
         - A node that is down no longer blocks files that would be the same without it.
     release_date: '2026-12-31'
+  3.1.0:
+    changes:
+      minor_changes:
+        - Every playbook reads its nodes faster.
+        - '``repair`` now also repairs a node that ``patch``, ``migrate`` or ``upgrade`` keeps cordoned for a new hardware
+          fault, and names the playbook that finishes it.'
+        - Under GitOps, ``upgrade`` and ``migrate`` publish their values as the artifact ``gpufleet_files_json``.
+        - The AWX example has a workflow that upgrades the operator's driver through Helm.
+      bugfixes:
+        - A GPU that the driver cannot start or does not list, and a fabric that has failed or has less bandwidth,
+          are hardware findings.
+        - An NVLink that is neither up nor down no longer counts as down.
+        - '``nvidia_gpu_health`` no longer takes an error in place of the kernel log or of a verdict for healthy.'
+        - '``nvidia_gpu_health`` reads logs with the newest line first, in the journal''s JSON or followed by ``/proc/version``,
+          and XML that is on one line or that a lost GPU cut short.'
+        - '``repair`` saves the evidence of nodes that it refuses, and does not count a reboot that a killed run never
+          began.'
+        - '``repair`` takes a standalone device plugin off the node for a reset, or reboots where it cannot.'
+        - '``patch`` no longer calls a node up to date while an update waits.'
+        - One node without the operator's driver pod no longer stops ``patch`` on the others.
+        - '``patch``, ``repair`` and the upgrade of the operator''s driver refuse a drain that would stop a webhook which
+          their test pod needs.'
+        - '``retire`` does not reboot a node into a kernel without the module of a driver that stays, or into one that
+          failed in ``patch``.'
+        - Under GitOps, ``handoff`` removes a dropped taint before its toleration leaves the values, also one that
+          ``nodes.sh`` of this release added.
+        - '``render`` refuses hosts that are only a part of the saved report''s GPU Nodes, and declarations that no
+          node could match.'
+        - '``audit_merge`` uses ``audit_cluster_name``, and does not compare with another cluster''s report.'
+        - '``NvidiaGpuFatalXid`` stays on across a restart of the exporter.'
+        - The AWX job that commits the files finds ``operator_handoff_gitops_path`` in a group's variables.
+    release_date: '2026-12-31'
