@@ -28,7 +28,8 @@ EXAMPLES = r"""
 import sys
 
 # Python would import from the login's home, which is not root's. So not even `__future__` is imported before this.
-sys.path[:] = filter(None, sys.path)
+while "" in sys.path:
+    sys.path.remove("")
 
 import base64
 import gc
