@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 _ROOT = Path(__file__).parents[2] / "module_utils"
-# Also inside functions. Parsing the files would take ten times as long as all else here.
+# Also inside functions. A pattern, because parsing each file would slow the start of every run.
 _RELATIVE_IMPORT = re.compile(r"(?m)^ *from (\.+)([\w.]*) import (\([^)]*\)|.*)")
 
 
