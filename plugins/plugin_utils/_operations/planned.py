@@ -59,6 +59,8 @@ class Planned(Maintenance):
     # Where another operation has its playbook's name.
     queue_name = ""
     runs_test_pod = True
+    # Whether it works on a node that another playbook has not finished with.
+    takes_held_nodes = False
 
     def examine(self, context: Context, builder: PlanBuilder) -> HostWork | NoWork:
         """For the plan, and again when the node has its slot. May refuse."""
@@ -134,15 +136,16 @@ def placed_in(cluster: Cluster, fleet: Mapping[str, HostWork]) -> dict[str, Plac
 
 def note_work(operation: Planned, context: Context, builder: PlanBuilder) -> None:
     require_root(builder)
-    if (migration := record_of_host(builder.node)) and migration.step != "done":
+    if not operation.takes_held_nodes and (migration := record_of_host(builder.node)) and migration.step != "done":
         raise codes.MIGRATION_UNFINISHED.refusal(
             f"A run of {migration.direction} has not finished with the node.",
             f"Run gpufleet.nvidia.{migration.direction} again, or gpufleet.nvidia.rollback.",
         )
     downtime, query = downtime_of(builder, [], drains=False, operation=operation.name), context.options.selection()
-    if downtime.left_to:
+    must_finish = downtime.unfinished and not downtime.left_to
+    if downtime.left_to and not operation.takes_held_nodes:
         note(context, context.host, NoWork(f"{downtime.left_to} has not finished with it"))
-    elif downtime.unfinished or query.is_empty or query.selects({**as_facts(builder.node), "name": context.host}):
+    elif must_finish or query.is_empty or query.selects({**as_facts(builder.node), "name": context.host}):
         note(context, context.host, operation.examine(context, builder))
     else:
         note(context, context.host, NoWork("not selected"))

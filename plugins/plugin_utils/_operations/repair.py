@@ -16,27 +16,25 @@ from ...module_utils._common.paths import REPAIR
 from ...module_utils._driver.health import next_boot_finding
 from ...module_utils._hardware.health import REBOOT
 from .._clients.node import Result
-from .._clients.task import refusing_lost_host
 from .._handoff.member import describe_member
 from .._migration.target_state import refuse_broken_config
 from .._node_plan import absence
 from .._node_plan.builder import PlanBuilder
 from .._node_plan.downtime import Downtime, downtime_of
-from .._node_plan.node import require_root, unmanaged_partitions
+from .._node_plan.node import unmanaged_partitions
 from .._node_plan.sysext.plan import reboot_blocker
 from .._repair.holder import Holder, holder_of_host, holder_with_node
 from .._repair.ladder import Means, symptoms_of
 from .._repair.record import ANNOTATION, parse_record, record_of
 from .._repair.steps import RepairSteps
 from .._repair.triage import WITHHELD, Case
-from .._reports.outcome import Outcome
 from .._rollout.context import Context, Step
 from .._rollout.operation import Left, Route
 from .._rollout.progress import NodeProgress
 from .._rollout.queue import Entry
 from . import repair_plan
 from .maintenance import BACK_IN_SERVICE, Maintained, planned_downtime
-from .planned import HostWork, NoWork, Planned, note, observe
+from .planned import HostWork, NoWork, Planned, observe
 
 _SUMMARIES = {
     "take_up": "choose the steps",
@@ -63,6 +61,8 @@ _ON_NODE: Mapping[str, _Work] = {"reset": RepairSteps.reset, "note_on_host": Rep
 class Repair(Planned):
     role = "node_repair"
     name = "repair"
+    # A fault may be why it is held.
+    takes_held_nodes = True
 
     def __init__(self) -> None:
         super().__init__()
@@ -185,22 +185,7 @@ class Repair(Planned):
         return super().left(context, node)
 
     def steps(self) -> dict[str, Step]:
-        return {"observe": self._observe, **repair_plan.steps(self)}
-
-    def _observe(self, context: Context) -> Result:
-        """The other operations stop at a node that one of them holds. A fault may be why it is held."""
-        result = observe(self, context)
-        if result["has_work"] or context.files.find(Holder, context.host) is None:
-            return result
-        context.files.write(Outcome(), context.host)
-        try:
-            with refusing_lost_host():
-                builder = self.look(context)
-                require_root(builder)
-                note(context, context.host, self.examine(context, builder))
-        except Refusal as refusal:
-            note(context, context.host, refusal.findings[0])
-        return {"has_work": context.files.find(HostWork, context.host) is not None}
+        return {"observe": partial(observe, self), **repair_plan.steps(self)}
 
 
 def _take(work: _Work, context: Context) -> Result:

@@ -117,3 +117,11 @@ def test_a_node_that_the_other_playbook_has_taken_up_since_the_plan_gets_no_step
     record = host.files[PATCH].replace("restoring", "installing")
     world.before("Check the cluster, and show the plan", lambda: host.files.update({PATCH: record}))
     assert ("changed since the plan" in world.repair().outcomes["a"].error, host.resets) == (True, 0)
+
+
+@pytest.mark.parametrize("holder", ["patch", "migrate"])
+def test_a_held_node_that_the_query_leaves_out_gets_no_step(world, holder):
+    host = leave_to_patch(world, "restoring") if holder == "patch" else keep_out(world, holder, ("reset",))
+    job = world.repair(node_migration_query="name == 'b'")
+    assert (job.texts["a"], host.resets) == ("nothing to do: not selected", 0)
+    assert world.repair(node_migration_query="name == 'a'").texts["a"] == f"repaired by a reset; now run {holder}"
