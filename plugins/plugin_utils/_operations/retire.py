@@ -64,7 +64,7 @@ class Retire(Planned):
     def examine(self, context: Context, builder: PlanBuilder) -> HostWork | NoWork:
         node = builder.node
         if node.sysext:
-            removal, has_state = plan_extension_removal(node, node.sysext), paths.KNOWN_GPUS in node.files
+            removal, has_state = plan_extension_removal(builder, node.sysext), paths.KNOWN_GPUS in node.files
         else:
             traces = decode(Traces, operate(context.task.look, PACKAGES, "read_traces", {})["traces"])
             removal, has_state = plan_removal(builder, traces), traces.has_state

@@ -8,13 +8,16 @@ from typing import Any
 
 from ...module_utils._common import paths
 from ...module_utils._common.codes.retire import LEFT_IN_PLACE
+from ...module_utils._common.findings import Refusal
 from ...module_utils._common.records import read_record
 from ...module_utils._node.facts import Node
 from ...module_utils._node.toolkit import ACCEPT_MOUNTS, ACCEPT_UNPRIVILEGED, CONFIG
 from ...module_utils._sysext.observe import Sysext
 from ...module_utils._sysext.toolkit import ACTIVATION_LINK, COMPONENT
 from .._clients.shell.changes import Change, Operation, operation
+from .._node_plan.builder import PlanBuilder
 from .._node_plan.sysext import flatcar
+from .._node_plan.sysext.plan import reboot_blocker
 from .removal import Removal
 
 FORMAT_VERSION = 1
@@ -34,7 +37,8 @@ def first_record(node: Node) -> list[dict[str, list[str]]]:
     ]
 
 
-def plan_extension_removal(node: Node, sysext: Sysext) -> Removal:
+def plan_extension_removal(builder: PlanBuilder, sysext: Sysext) -> Removal:
+    node = builder.node
     text, toolkit, flavours = node.files.get(paths.SYSEXT_ORIGIN), sysext.toolkit, sorted(sysext.held_flavours)
     unknown: dict[str, Any] = {"flavours": flavours, "has_toolkit": True, "toolkit_config": toolkit.runtime_config}
     before = read_record(text, FORMAT_VERSION, _KEYS, paths.SYSEXT_ORIGIN) if text else unknown
@@ -50,12 +54,15 @@ def plan_extension_removal(node: Node, sysext: Sysext) -> Removal:
     if node.runtime.drop_ins and node.runtime.drop_ins.text is not None:
         work[f"Delete {node.runtime.drop_ins.path}"] = [operation("remove", node.runtime.drop_ins.path)]
     reboots, old, now = bool(work), before["toolkit_config"], toolkit.runtime_config
+    keeps_driver = flavours and before["flavours"]
+    if keeps_driver and (reboots or paths.IN_MAINTENANCE in node.files) and (blocker := reboot_blocker(builder)):
+        raise Refusal(blocker)
     if old != now and _without_our_switches(old) == _without_our_switches(now):
         work[f"Put back as it was: {CONFIG}"] = [
             operation("remove", CONFIG) if old is None else operation("write", CONFIG, old),
             operation("within", 60, "bash", "-c", 'rm -f -- "$0".*@*~', CONFIG),
         ]
-    staying = flavours if before["flavours"] and paths.KNOWN_GPUS in node.files else []
+    staying = flavours if keeps_driver and paths.KNOWN_GPUS in node.files else []
     left = LEFT_IN_PLACE.finding(
         f"{' and '.join(staying)} stays, since nothing shows that we brought the first driver.",
         "To remove it, first run gpufleet.nvidia.site with sysext_guard_state=absent.",

@@ -4,16 +4,23 @@ import json
 from pathlib import Path
 
 import pytest
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.paths import KNOWN_GPUS, SYSEXT_ORIGIN
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.findings import Refusal
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.paths import (
+    IN_MAINTENANCE,
+    KNOWN_GPUS,
+    SYSEXT_ORIGIN,
+)
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._node.facts import observe_node
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._node.toolkit import ACCEPT_MOUNTS, CONFIG
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._node_plan.builder import PlanBuilder
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._retire.extensions import (
     first_record,
     plan_extension_removal,
 )
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._settings.node import read_settings
 
 from tests.support.machine import A100
-from tests.support.sysext import BOOTED, OPEN_595, TOOLKIT, SysextNode
+from tests.support.sysext import BOOTED, NEWER, OPEN_595, TOOLKIT, SysextNode
 
 STORED = (Path(__file__).parent / "fixtures/origin-extensions-v1.json").read_text()
 
@@ -40,7 +47,7 @@ def prepare(node):
 
 def removal(node):
     seen = observe_node(node.machine, 30)
-    return plan_extension_removal(seen, seen.sysext)
+    return plan_extension_removal(PlanBuilder(seen, read_settings({}), node), seen.sysext)
 
 
 def test_the_extensions_that_we_brought_go_whatever_later_runs_have_seen(node):
@@ -73,3 +80,24 @@ def test_a_toolkit_config_that_somebody_has_edited_stays(node):
     note(node)
     node.machine.write(CONFIG, f"{ACCEPT_MOUNTS} = true\nmine = 1\n")
     assert removal(node).lines == []
+
+
+@pytest.mark.parametrize("was_cut_off", [False, True])
+def test_a_node_that_keeps_its_driver_is_not_rebooted_into_an_os_without_it(node, was_cut_off):
+    node.enable(OPEN_595)
+    node.stage(OPEN_595)
+    node.merge(f"{OPEN_595}_{BOOTED}")
+    note(node)
+    node.machine.write(IN_MAINTENANCE) if was_cut_off else node.activate_toolkit()
+    node.install_os(NEWER, "+3")
+    with pytest.raises(Refusal, match=f"not rebooted.*{NEWER}"):
+        removal(node)
+    node.stage(OPEN_595, NEWER)
+    assert removal(node).lines == ([] if was_cut_off else [f"Remove {TOOLKIT}"])
+
+
+def test_a_driver_that_goes_needs_no_image_for_the_next_os(node):
+    note(node)
+    prepare(node)
+    node.install_os(NEWER, "+3")
+    assert removal(node).reboots
