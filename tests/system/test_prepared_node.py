@@ -28,6 +28,20 @@ def test_a_converged_node_runs_at_most_three_modules_and_no_reload(fleet):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("pipelining", [True, False])
+def test_a_node_whose_sudo_asks_for_a_password_is_read(fleet, pipelining):
+    node, password = fleet.node("gpu1"), "invented-4711"
+    arguments = (ONE, f"-eansible_pipelining={pipelining}")
+    node.run(f"echo lab:{password} | chpasswd; sed -i 's/NOPASSWD/PASSWD/' /etc/sudoers.d/lab")
+    try:
+        assert "Missing sudo password" in run(fleet, "site", *arguments, rc=2).text
+        outcome = run(fleet, "site", *arguments, f"-eansible_become_password={password}")
+    finally:
+        node.run("usermod --password '*' lab; sed -i 's/ PASSWD/ NOPASSWD/' /etc/sudoers.d/lab")
+    assert (outcome.changed, "550.163.01" in outcome.text, password in outcome.text) == (0, True, False)
+
+
+@pytest.mark.slow
 def test_an_update_under_the_loaded_module_is_held_back_or_mended_by_a_reboot(fleet):
     node = fleet.node("gpu1")
     fleet.archive.publish_newer_driver()
