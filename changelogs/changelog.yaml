@@ -309,3 +309,11 @@ releases:
         - '``NvidiaGpuFatalXid`` stays on across a restart of the exporter.'
         - The AWX job that commits the files finds ``operator_handoff_gitops_path`` in a group's variables.
     release_date: '2026-12-31'
+  3.1.1:
+    changes:
+      bugfixes:
+        - '``repair`` no longer resets or reboots a node outside ``node_migration_query`` because another playbook holds it.'
+        - '``retire`` does not reboot a node that keeps its driver''s system extension into an OS version without its image.'
+        - For an operator chart that is newer than the tested ones, ``render`` and ``files`` delivery read the image tags
+          with helm. Where they cannot, ``images.txt`` leaves those images out, instead of listing an older chart's.
+    release_date: '2026-12-31'

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._cluster.helm import Release, ReleaseChange
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._cluster.snapshot import Cluster, Component, KubeNode
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.codes.handoff import HELM_FAILED
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._driver.details import Details, GpuDetails
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._node.facts import System
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._charts.cluster_policy import known_defaults
@@ -40,6 +41,7 @@ class Fleet:
         self.offending: list = []
         # Where the chart names others than the tables.
         self.chart_images: dict[str, str] = {}
+        self.can_read_chart = True
 
     def add(self, host: str, os=("ubuntu", "24.04"), labels=(), **facts) -> KubeNode:
         plain = Member(
@@ -123,6 +125,8 @@ class Fleet:
         return ReleaseChange(self.values != self.installed_values, "...", keys)
 
     def chart_defaults(self, source, version):
+        if not self.can_read_chart:
+            raise HELM_FAILED.refusal("`helm show` failed: invented", "")
         return known_defaults(version, self.chart_images)
 
     def gpu_holders(self, awaited):

@@ -9,6 +9,7 @@ from ...module_utils._common.codes import charts as codes
 from ...module_utils._common.redact import redact
 from ...module_utils._common.value_tree import Values, get, put
 from .builder import ValuesBuilder
+from .catalogue import is_listed
 from .defaults import NFD_KEY, NFD_REPOSITORY, STANDALONE_REPOSITORY, nfd_tag
 from .driver import os_tag, os_tags, uses_objects
 from .wanted import OPERATOR
@@ -83,7 +84,7 @@ def driver_version(builder: ValuesBuilder, values: Values, tag: str) -> str:
 
 
 def list_images(builder: ValuesBuilder, values: Values) -> list[tuple[str, str]]:
-    images = set()
+    images, unknown = set(), unknown_tags(builder, values)
     for prefix, (upstream, default) in _plain_charts(builder).items():
         if not prefix or get(values, "nfd.enabled"):
             pulled = get(values, f"{prefix}image.repository", upstream)
@@ -91,9 +92,24 @@ def list_images(builder: ValuesBuilder, values: Values) -> list[tuple[str, str]]
             tag = get(values, f"{prefix}image.tag") or default
             images.add((f"{origin}:{tag}", f"{pulled}:{tag}"))
     if builder.wanted.stack == OPERATOR:
-        for section in _deployed(builder, values):
+        for section in set(_deployed(builder, values)) - set(unknown):
             images.update(_section_references(builder, values, section))
     return sorted(images)
+
+
+def unknown_tags(builder: ValuesBuilder, values: Values) -> list[str]:
+    """The sections whose tag is up to a chart that is neither in the tables nor has been read."""
+    if builder.wanted.stack != OPERATOR or builder.wanted.chart_images or is_listed(OPERATOR, builder.chart_version):
+        return []
+    # An NVIDIADriver of ours spells out its tags.
+    ours = ("driver", "driver.manager", "gds", "gdrcopy") if uses_objects(builder) else ()
+    return [
+        section
+        for section in _deployed(builder, values)
+        if section in builder.images
+        and section not in ours
+        and not (get(values, f"{section}.version") or builder.images[section].endswith(f":{builder.chart_version}"))
+    ]
 
 
 def _plain_charts(builder: ValuesBuilder) -> dict[str, tuple[str, str]]:

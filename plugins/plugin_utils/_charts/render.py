@@ -12,7 +12,7 @@ from .builder import ValuesBuilder
 from .catalogue import is_listed, unlisted_warnings
 from .defaults import NFD_KEY, gpu_node_tolerations, other_tolerations
 from .driver_objects import driver_objects
-from .images import derive_images, list_images, pin_digests
+from .images import derive_images, list_images, pin_digests, unknown_tags
 from .keys import check_keys
 from .wanted import DEVICE_PLUGIN, DRA, OPERATOR, Rendered, Wanted
 
@@ -46,7 +46,8 @@ def render(wanted: Wanted) -> Rendered:
     if wanted.stack == OPERATOR:
         objects = plain(driver_objects(builder, values))
         runtime_class = operator.workload_runtime_class(builder, values)
-        return Rendered(values, objects, images, runtime_class, warnings, toolkit.needs_variable(builder, values))
+        needs_variable, unknown = toolkit.needs_variable(builder, values), unknown_tags(builder, values)
+        return Rendered(values, objects, images, runtime_class, warnings, needs_variable, unknown_tags=unknown)
     if wanted.stack == DEVICE_PLUGIN:
         runtime_class = standalone.workload_runtime_class(values)
         objects, needs_variable = [standalone.runtime_class_object()], standalone.needs_variable(values)

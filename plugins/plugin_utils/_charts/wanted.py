@@ -130,3 +130,5 @@ class Rendered:
     needs_variable: str | None = None
     # Whether some pods get their GPUs as volume mounts.
     by_mounts: bool = False
+    # The sections of the values whose images are not in `images`, since only the chart has their tags.
+    unknown_tags: list[str] = field(default_factory=list)

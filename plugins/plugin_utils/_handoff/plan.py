@@ -35,7 +35,7 @@ from .pulling import Image, pull_faults
 from .reach import check_reach, check_reach_of_files, unknown_nodes, unread_gpu_nodes
 from .roll_plan import RollPlan, as_warnings
 from .roll_watch import Watch
-from .source import ChartSource, capabilities, chart_source, choose_version, unlisted_images
+from .source import ChartSource, ReadChart, capabilities, chart_source, choose_version, images_left_out, unlisted_images
 from .standalone_rolls import release_rolls
 from .trial import verify_images
 from .values_fit import check_fit
@@ -256,7 +256,7 @@ def _new_plan(decision: Decision, request: Request, cluster: Cluster) -> Plan:
     )
 
 
-def plan_files(request: Request, cluster: Cluster, found: Installation) -> tuple[Plan, Decision]:
+def plan_files(request: Request, cluster: Cluster, found: Installation, read_chart: ReadChart) -> tuple[Plan, Decision]:
     """The files alone. Nothing here asks the cluster, so `render` shares it."""
     desired, source = request.desired, chart_source(request.desired)
     if not desired.output_dir:
@@ -266,9 +266,18 @@ def plan_files(request: Request, cluster: Cluster, found: Installation) -> tuple
     running = found.main.labels.get("helm.sh/chart", "").removeprefix(f"{source.name}-") if found.main else ""
     version = choose_version(desired, running, None)
     namespace = desired.namespace or (found.main.namespace if found.main else source.namespace)
-    images = unlisted_images(desired.stack, version, cluster, None)
+    try:
+        images, unreadable = (
+            unlisted_images(desired.stack, version, cluster, partial(read_chart, source, version)),
+            None,
+        )
+    except Refusal as refusal:
+        # It may be that only Flux or Argo CD can reach the chart.
+        images, unreadable = unlisted_images(desired.stack, version, cluster, None), refusal.findings[0]
     decision = decide(request.members, cluster, found, desired, version, namespace, images)
     plan = _new_plan(decision, request, cluster)
+    if unreadable and decision.rendered.unknown_tags:
+        plan.findings.append(images_left_out(decision.rendered.unknown_tags, version, unreadable))
     objects = _objects(decision, cluster, desired, cdi_hook.handoff_hook(decision, cluster))[0]
     unread = unread_gpu_nodes(request.members, cluster)
     files = output_files(decision, objects, replace(source, namespace=namespace), desired, unread)
@@ -284,7 +293,7 @@ def plan_files(request: Request, cluster: Cluster, found: Installation) -> tuple
 
 def _plan_gitops(request: Request, cluster: Cluster, found: Installation, access: ClusterClient) -> Plan:
     """The files, and the work on Nodes once the values are in the cluster."""
-    plan, decision = plan_files(request, cluster, found)
+    plan, decision = plan_files(request, cluster, found, access.chart_defaults)
     plan.findings += check_reach_of_files(
         request.members,
         request.failed,

@@ -9,6 +9,8 @@ from functools import partial
 
 from ...module_utils._cluster.snapshot import Cluster
 from ...module_utils._common.codes import node as codes
+from ...module_utils._common.codes.charts import IMAGES_LEFT_OUT
+from ...module_utils._common.findings import Finding
 from ...module_utils._common.value_tree import Values
 from .._charts.catalogue import CHARTS, is_listed, normalise_version, numbers
 from .._charts.cluster_policy import default_images, running_images
@@ -35,6 +37,10 @@ class ChartSource:
             return [self.location]
         chart = [self.location] if self.location.startswith("oci://") else [self.name, f"--repo={self.location}"]
         return [*chart, f"--version={version}"] if version else chart
+
+
+# Gives the chart's own values for a version.
+ReadChart = Callable[[ChartSource, str], Values]
 
 
 def chart_source(desired: StackSettings) -> ChartSource:
@@ -76,6 +82,13 @@ def unlisted_images(
         return default_images(version, read_defaults())
     is_running = numbers(version) in map(numbers, operator_versions(cluster))
     return running_images(version, cluster.policy.settings) if cluster.policy and is_running else {}
+
+
+def images_left_out(sections: list[str], version: str, cause: Finding) -> Finding:
+    return IMAGES_LEFT_OUT.finding(
+        f"images.txt lacks the images of {', '.join(sections)}. Only chart {version} has their tags. {cause.message}",
+        "Let `helm show values` reach the chart, or set each `version` in operator_handoff_values.",
+    )
 
 
 def capabilities(kubernetes: str, api_versions: list[str]) -> list[str]:

@@ -77,3 +77,20 @@ def test_a_merge_takes_the_clusters_name_and_refuses_another_clusters_week(tmp_p
     assert (report["cluster"], report["nodes"]["a"]["cluster"]) == ("east", "east")
     weeks = {"audit_merge_files": f"{tmp_path}/east.json", "audit_previous_report": f"{tmp_path}/west.json"}
     assert "is a report of cluster west" in launch("audit_merge", env, "failed", **weeks).text
+
+
+def test_the_tags_of_an_untested_chart_come_from_helm_and_are_never_guessed(tmp_path):
+    """The version, its toolkit and this helm are invented."""
+    env = environment(tmp_path, {"a": {}}, operator_handoff_chart_version="26.7.99", gpufleet_driver_owner="operator")
+    without_helm = launch("render", env)
+    assert "images_left_out" in codes(without_helm.nodes["a"])
+    assert "container-toolkit" not in (tmp_path / "out/images.txt").read_text()
+
+    toolkit = {"repository": "nvcr.io/nvidia/k8s", "image": "container-toolkit", "version": "v1.99.0"}
+    (tmp_path / "helm").write_text(
+        f"#!/bin/sh\n[ \"$1 $2\" = 'show values' ] && echo '{json.dumps({'toolkit': toolkit})}'"
+    )
+    (tmp_path / "helm").chmod(0o755)
+    with_helm = launch("render", {**env, "PATH": f"{env['PATH']}:{tmp_path}"})
+    assert "images_left_out" not in codes(with_helm.nodes["a"])
+    assert "container-toolkit:v1.99.0" in (tmp_path / "out/images.txt").read_text()

@@ -26,7 +26,27 @@ def test_the_next_patch_stays_installed_with_a_warning_and_its_own_images(fleet,
     assert {TOOLKIT, f"{DRIVER}-ubuntu24.04", "nvcr.io/nvidia/gpu-operator:v26.7.1"} <= set(plan.images)
 
 
-def test_files_take_its_images_from_the_cluster_policy(fleet):
+def test_files_take_the_images_of_a_chart_that_does_not_run_yet_from_the_chart(fleet):
+    fleet.chart_images = {"toolkit": f"{TOOLKIT}9"}
+    plan = fleet.plan(delivery="files", output_dir="out", chart_version="26.7.2")
+    assert f"{TOOLKIT}9\n" in plan.files["images.txt"]
+    assert "images_left_out" not in [each.code for each in plan.findings]
+
+
+def test_files_guess_no_tag_of_a_chart_that_neither_runs_nor_can_be_read(fleet):
+    fleet.can_read_chart = False
+    plan = fleet.plan(
+        delivery="files", output_dir="out", chart_version="26.7.2", values={"migManager": {"version": "v9"}}
+    )
+    (warning,) = [each.message for each in plan.findings if each.code == "images_left_out"]
+    assert ("toolkit" in warning, "migManager" in warning, "invented" in warning) == (True, False, True)
+    names = {image.rpartition("/")[2] for image in plan.images}
+    assert {"gpu-operator:v26.7.2", "k8s-mig-manager:v9", "driver:595.99.01-ubuntu24.04"} <= names
+    assert not any(name.startswith(("container-toolkit", "k8s-device-plugin", "k8s-driver-manager")) for name in names)
+
+
+def test_files_take_its_images_from_the_cluster_policy_if_the_chart_cannot_be_read(fleet):
+    fleet.can_read_chart = False
     plan = fleet.plan(delivery="files", output_dir="out")
     assert {TOOLKIT, f"{DRIVER}-ubuntu24.04"} <= set(plan.images)
     assert yaml.safe_load(plan.files["values.yaml"])["driver"]["version"] == "595.99.01"

@@ -8,6 +8,9 @@ CHART_VERSION_UNSUPPORTED = Code("chart_version_unsupported", "error", "The char
 CHART_VERSION_UNLISTED = Code(
     "chart_version_unlisted", "warning", "The chart is newer than the tested ones, and is used all the same."
 )
+IMAGES_LEFT_OUT = Code(
+    "images_left_out", "warning", "An untested chart cannot be read, so images.txt lacks some images."
+)
 CHART_UPGRADE_UNSAFE = Code("chart_upgrade_unsafe", "error", "The installed release cannot move there in one step.")
 CHART_UPGRADE_UNTESTED = Code("chart_upgrade_untested", "warning", "A downgrade, or a release of unknown version.")
 CHART_FEATURE_MISSING = Code("chart_feature_missing", "error", "This stack or chart version cannot do what is asked.")
