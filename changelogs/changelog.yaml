@@ -312,8 +312,9 @@ releases:
   3.1.1:
     changes:
       bugfixes:
-        - '``repair`` no longer resets or reboots a node outside ``node_migration_query`` because another playbook holds it.'
+        - '``patch``, ``repair``, ``retire`` and the upgrade of the operator''s driver no longer work on a node outside
+          ``node_migration_query`` because another playbook has left it cordoned.'
         - '``retire`` does not reboot a node that keeps its driver''s system extension into an OS version without its image.'
-        - For an operator chart that is newer than the tested ones, ``render`` and ``files`` delivery read the image tags
-          with helm. Where they cannot, ``images.txt`` leaves those images out, instead of listing an older chart's.
+        - For an operator chart that is newer than the tested ones, ``render`` and ``files`` delivery read the tags
+          for ``images.txt`` with helm. Where they cannot, it leaves those images out, instead of listing an older chart's.
     release_date: '2026-12-31'

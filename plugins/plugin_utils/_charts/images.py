@@ -98,8 +98,8 @@ def list_images(builder: ValuesBuilder, values: Values) -> list[tuple[str, str]]
 
 
 def unknown_tags(builder: ValuesBuilder, values: Values) -> list[str]:
-    """The sections whose tag is up to a chart that is neither in the tables nor has been read."""
-    if builder.wanted.stack != OPERATOR or builder.wanted.chart_images or is_listed(OPERATOR, builder.chart_version):
+    """The sections whose tag is up to a chart that the tables lack, and has not been found out."""
+    if builder.wanted.stack != OPERATOR or is_listed(OPERATOR, builder.chart_version):
         return []
     # An NVIDIADriver of ours spells out its tags.
     ours = ("driver", "driver.manager", "gds", "gdrcopy") if uses_objects(builder) else ()
@@ -107,7 +107,7 @@ def unknown_tags(builder: ValuesBuilder, values: Values) -> list[str]:
         section
         for section in _deployed(builder, values)
         if section in builder.images
-        and section not in ours
+        and section not in (*ours, *builder.wanted.chart_images)
         and not (get(values, f"{section}.version") or builder.images[section].endswith(f":{builder.chart_version}"))
     ]
 

@@ -23,6 +23,7 @@ from ...module_utils._cluster.package_probe import Answer
 from ...module_utils._cluster.relabel import NodePatch
 from ...module_utils._cluster.snapshot import Cluster, Discovery, KubeNode
 from ...module_utils._cluster.trial_pods import Outcome
+from ...module_utils._common.codes.handoff import HELM_FAILED
 from ...module_utils._common.value_tree import plain
 
 if TYPE_CHECKING:
@@ -88,15 +89,20 @@ class ClusterClient:
     def release(self, source: ChartSource) -> tuple[Release | None, str | None]:
         """The installed release, and the version of a chart that is a path."""
         release = self._call(requests.read_release, source.release, source.namespace)
-        if not source.is_local:
-            return release, None
-        return release, self._call(
-            requests.read_chart_version, source.release, source.namespace, source.arguments(None)
-        )
+        return release, self.chart_version(source) if source.is_local else None
+
+    def chart_version(self, source: ChartSource) -> str:
+        return self._call(requests.read_chart_version, source.release, source.namespace, source.arguments(None))
 
     def chart_defaults(self, source: ChartSource, version: str) -> dict[str, Any]:
         text = self._call(requests.read_chart_defaults, source.release, source.namespace, source.arguments(version))
-        return dict(yaml.safe_load(plain(text)) or {})
+        try:
+            return dict(yaml.safe_load(plain(text)) or {})
+        except yaml.YAMLError as error:
+            raise HELM_FAILED.refusal(
+                f"The values of chart {version} cannot be read: {getattr(error, 'problem', error)}.",
+                "Check operator_handoff_chart.",
+            ) from None
 
     def ensure_release(
         self,

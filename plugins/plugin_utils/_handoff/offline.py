@@ -19,6 +19,7 @@ from ...module_utils._node.facts import System
 from ...module_utils._runtimes.found import K0S
 from ...module_utils._runtimes.variable_users import VariableUsers
 from .._charts.wanted import DEVICE_PLUGIN, Sharing
+from .._clients.cluster import ClusterClient
 from .._reports.tables import abridge
 from .._settings import kubernetes
 from .._settings.declared import EXAMPLE, NO_GPU, VARIABLE, Declaration
@@ -31,7 +32,6 @@ from .installation import Installation
 from .member import HOST, NOBODY, OPERATOR, Member, RuntimeFacts
 from .plan import Plan, Request, plan_files
 from .reported import Reported
-from .source import ReadChart
 
 # The oldest that has all that the values may use.
 _KUBERNETES = "v1.34.2"
@@ -59,7 +59,7 @@ class Listed:
 def plan_render(
     hosts: Mapping[str, Listed],
     reported: Mapping[str, Reported],
-    read_chart: ReadChart,
+    access: ClusterClient,
     left_out: Sequence[str] = (),
     known_nodes: Sequence[str] = (),
 ) -> tuple[Plan, StackSettings]:
@@ -91,7 +91,7 @@ def plan_render(
     allocator = next((each.allocator for host, each in reported.items() if host in members and each.allocator), None)
     request = Request(members, (), replace(first.stack, delivery="files"), str, first.verify)
     found = Installation(None, None, _other_owners(first.stack), allocator)
-    plan, decision = plan_files(request, _cluster(members, nodes), found, read_chart)
+    plan, decision = plan_files(request, _cluster(members, nodes), found, access)
     plan.findings += findings + _check_pins(decision, first.stack, is_running=allocator is not None)
     return plan, first.stack
 

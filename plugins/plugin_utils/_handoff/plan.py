@@ -25,6 +25,7 @@ from .._settings.handoff import StackSettings, VerifySettings
 from . import arrival, cdi_hook, labels
 from .decide import Decision, decide
 from .files import image_list, left_out, output_files
+from .image_list import stack_images
 from .installation import Installation
 from .lookup import read_installation, read_release
 from .member import Member, hosts_of
@@ -35,7 +36,7 @@ from .pulling import Image, pull_faults
 from .reach import check_reach, check_reach_of_files, unknown_nodes, unread_gpu_nodes
 from .roll_plan import RollPlan, as_warnings
 from .roll_watch import Watch
-from .source import ChartSource, ReadChart, capabilities, chart_source, choose_version, images_left_out, unlisted_images
+from .source import ChartSource, capabilities, chart_source, choose_version, unlisted_images
 from .standalone_rolls import release_rolls
 from .trial import verify_images
 from .values_fit import check_fit
@@ -161,7 +162,7 @@ def plan_handoff(request: Request, access: ClusterClient) -> tuple[Plan, Deliver
         images,
         keeps_toolkit_open=request.keeps_toolkit_open,
     )
-    plan = _new_plan(decision, request, cluster)
+    plan = _new_plan(decision, request, cluster, access)
     plan.toolkit_stays_open = not decision.wanted.strict_toolkit
     plan.findings += check_upgrade(desired.stack, release.version, version, decision.rendered.values) if release else []
     plan.findings += _lost_by_adoption(release, decision) if release and not release.ours else []
@@ -245,19 +246,20 @@ def _objects(
     return wanted, unwanted + ([cdi_hook.identity(decision.wanted.namespace)] if cdi_hook.is_deployed(cluster) else [])
 
 
-def _new_plan(decision: Decision, request: Request, cluster: Cluster) -> Plan:
+def _new_plan(decision: Decision, request: Request, cluster: Cluster, access: ClusterClient) -> Plan:
     desired = request.desired
-    images = sorted({*decision.rendered.images, *verify_images(desired, request.verify)})
+    of_stack, warnings = stack_images(decision, chart_source(desired), access)
+    images = sorted({*of_stack, *verify_images(desired, request.verify)})
     return Plan(
-        findings=[*decision.findings, *check_fit(decision, cluster)],
+        findings=[*decision.findings, *check_fit(decision, cluster), *warnings],
         images=[pulled for __, pulled in images],
         files={"images.txt": image_list(images)} if desired.output_dir else {},
         output_dir=desired.output_dir,
     )
 
 
-def plan_files(request: Request, cluster: Cluster, found: Installation, read_chart: ReadChart) -> tuple[Plan, Decision]:
-    """The files alone. Nothing here asks the cluster, so `render` shares it."""
+def plan_files(request: Request, cluster: Cluster, found: Installation, access: ClusterClient) -> tuple[Plan, Decision]:
+    """The files alone. `access` is only asked for the chart, so `render` shares this."""
     desired, source = request.desired, chart_source(request.desired)
     if not desired.output_dir:
         raise node_codes.SETTING_INVALID.refusal(
@@ -266,18 +268,9 @@ def plan_files(request: Request, cluster: Cluster, found: Installation, read_cha
     running = found.main.labels.get("helm.sh/chart", "").removeprefix(f"{source.name}-") if found.main else ""
     version = choose_version(desired, running, None)
     namespace = desired.namespace or (found.main.namespace if found.main else source.namespace)
-    try:
-        images, unreadable = (
-            unlisted_images(desired.stack, version, cluster, partial(read_chart, source, version)),
-            None,
-        )
-    except Refusal as refusal:
-        # It may be that only Flux or Argo CD can reach the chart.
-        images, unreadable = unlisted_images(desired.stack, version, cluster, None), refusal.findings[0]
+    images = unlisted_images(desired.stack, version, cluster, None)
     decision = decide(request.members, cluster, found, desired, version, namespace, images)
-    plan = _new_plan(decision, request, cluster)
-    if unreadable and decision.rendered.unknown_tags:
-        plan.findings.append(images_left_out(decision.rendered.unknown_tags, version, unreadable))
+    plan = _new_plan(decision, request, cluster, access)
     objects = _objects(decision, cluster, desired, cdi_hook.handoff_hook(decision, cluster))[0]
     unread = unread_gpu_nodes(request.members, cluster)
     files = output_files(decision, objects, replace(source, namespace=namespace), desired, unread)
@@ -293,7 +286,7 @@ def plan_files(request: Request, cluster: Cluster, found: Installation, read_cha
 
 def _plan_gitops(request: Request, cluster: Cluster, found: Installation, access: ClusterClient) -> Plan:
     """The files, and the work on Nodes once the values are in the cluster."""
-    plan, decision = plan_files(request, cluster, found, access.chart_defaults)
+    plan, decision = plan_files(request, cluster, found, access)
     plan.findings += check_reach_of_files(
         request.members,
         request.failed,

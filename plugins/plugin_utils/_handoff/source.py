@@ -9,8 +9,6 @@ from functools import partial
 
 from ...module_utils._cluster.snapshot import Cluster
 from ...module_utils._common.codes import node as codes
-from ...module_utils._common.codes.charts import IMAGES_LEFT_OUT
-from ...module_utils._common.findings import Finding
 from ...module_utils._common.value_tree import Values
 from .._charts.catalogue import CHARTS, is_listed, normalise_version, numbers
 from .._charts.cluster_policy import default_images, running_images
@@ -39,10 +37,6 @@ class ChartSource:
         return [*chart, f"--version={version}"] if version else chart
 
 
-# Gives the chart's own values for a version.
-ReadChart = Callable[[ChartSource, str], Values]
-
-
 def chart_source(desired: StackSettings) -> ChartSource:
     chart = CHARTS[desired.stack]
     return ChartSource(
@@ -64,12 +58,17 @@ def choose_version(desired: StackSettings, installed: str | None, local: str | N
     if local is None:
         return asked or normalise(at_hand or CHARTS[desired.stack].default_version)
     version = normalise(at_hand)
-    if asked not in (None, version):
+    refuse_other_version(chart_source(desired), version, asked or version)
+    return version
+
+
+def refuse_other_version(source: ChartSource, version: str, asked: str) -> None:
+    """helm takes a chart that is a path whatever its version."""
+    if version.lstrip("v") != asked.lstrip("v"):
         raise codes.SETTING_INVALID.refusal(
-            f"operator_handoff_chart_version is {asked}, but the chart at {desired.chart} is {version}.",
+            f"operator_handoff_chart_version is {asked}, but the chart at {source.location} is {version}.",
             "Unset operator_handoff_chart_version.",
         )
-    return version
 
 
 def unlisted_images(
@@ -82,13 +81,6 @@ def unlisted_images(
         return default_images(version, read_defaults())
     is_running = numbers(version) in map(numbers, operator_versions(cluster))
     return running_images(version, cluster.policy.settings) if cluster.policy and is_running else {}
-
-
-def images_left_out(sections: list[str], version: str, cause: Finding) -> Finding:
-    return IMAGES_LEFT_OUT.finding(
-        f"images.txt lacks the images of {', '.join(sections)}. Only chart {version} has their tags. {cause.message}",
-        "Let `helm show values` reach the chart, or set each `version` in operator_handoff_values.",
-    )
 
 
 def capabilities(kubernetes: str, api_versions: list[str]) -> list[str]:

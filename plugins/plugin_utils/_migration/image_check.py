@@ -91,7 +91,11 @@ def driver_image(
     setup = enablement.setup
     refuse_unserved_rdma(candidate.rdma, candidate.extra_modules, source)
     _refuse_losses(placed, candidate, setup, numbers(chart_version))
-    companions = [each.reference() for each in (setup.manager, setup.toolkit) if each.repository and each.version]
+    companions = [
+        each.reference()
+        for section, each in (("driver.manager", setup.manager), ("toolkit", setup.toolkit))
+        if each.repository and each.version and section not in enablement.unknown_tags
+    ]
     secret_names = sorted({*source.pull_secrets, *setup.toolkit.pull_secrets})
     return Image(placed.node.name, source.reference(tag, candidate.next_kernel), companions, secret_names)
 

@@ -44,6 +44,8 @@ class Enablement:
     # What the ClusterPolicy will say.
     setup: DriverSetup
     warnings: list[Finding]
+    # The sections of `setup` whose tags are an older chart's, until the ClusterPolicy is there.
+    unknown_tags: Sequence[str] = ()
 
 
 def as_migrated(placed: Placed) -> Placed:
@@ -68,10 +70,11 @@ def for_new_operator(
     decision = decide(members, cluster, replace(found, others=staying), desired, version, namespace, chart_images)
     defaults, values = {**operator_images(numbers(version)), **chart_images}, decision.rendered.values
     driver, manager, toolkit = (DriverSource.of(defaults[each]) for each in ("driver", "driver.manager", "toolkit"))
-    setup = DriverSetup(driver, manager, toolkit)
-    return Enablement(
-        values, wanted_objects(decision, cluster, desired)[0], setup.updated(values), decision.rendered.warnings
+    setup, objects = (
+        DriverSetup(driver, manager, toolkit).updated(values),
+        wanted_objects(decision, cluster, desired)[0],
     )
+    return Enablement(values, objects, setup, decision.rendered.warnings, decision.rendered.unknown_tags)
 
 
 def open_operands(cluster: Cluster, policy: Policy, *, by_hand: bool) -> list[str]:

@@ -17,7 +17,7 @@ from .._clients.node import Result
 from .._clients.task import refusing_lost_host
 from .._handoff.member import Member, Placed, describe_member, place
 from .._migration.record import record_of_host
-from .._node_plan import outside_work
+from .._node_plan import absence, outside_work
 from .._node_plan.builder import PlanBuilder
 from .._node_plan.downtime import Downtime, downtime_of
 from .._node_plan.node import require_root, unmanaged_partitions
@@ -142,7 +142,7 @@ def note_work(operation: Planned, context: Context, builder: PlanBuilder) -> Non
             f"Run gpufleet.nvidia.{migration.direction} again, or gpufleet.nvidia.rollback.",
         )
     downtime, query = downtime_of(builder, [], drains=False, operation=operation.name), context.options.selection()
-    must_finish = downtime.unfinished and not downtime.left_to
+    must_finish = absence.left_to(builder.node, None) == operation.name
     if downtime.left_to and not operation.takes_held_nodes:
         note(context, context.host, NoWork(f"{downtime.left_to} has not finished with it"))
     elif must_finish or query.is_empty or query.selects({**as_facts(builder.node), "name": context.host}):

@@ -47,8 +47,7 @@ def _write(context: Context, outcome: Outcome) -> Result:
     path = next(filter(None, (each.stack.audit_report for each in hosts.values())), None)
     report = _read_report(path) if path else {"nodes": {}, "unlisted_nodes": []}
     left_out = ["the hosts outside --limit"] if task.vars.get("ansible_limit") else []
-    read_chart = context.looking.chart_defaults
-    plan, desired = plan_render(hosts, reported_hosts(report), read_chart, left_out, other_nodes(report, hosts))
+    plan, desired = plan_render(hosts, reported_hosts(report), context.looking, left_out, other_nodes(report, hosts))
     diffs = files.write(context, plan, desired)
     for finding in plan.findings:
         task.warn(finding)

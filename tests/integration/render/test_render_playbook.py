@@ -1,6 +1,7 @@
 """Playbook render through ansible-runner, on hosts that cannot be reached and with no cluster."""
 
 import json
+import re
 
 import pytest
 import yaml
@@ -8,6 +9,8 @@ import yaml
 from tests.support.audit import ServedFleet, codes
 from tests.support.offline import DECLARED, environment
 from tests.support.runner import launch
+
+TOOLKIT = "toolkit: {repository: nvcr.io/nvidia/k8s, image: container-toolkit, version: v1.99.0}"
 
 
 def test_each_host_is_read_with_its_own_variables_and_a_second_run_changes_nothing(tmp_path):
@@ -79,18 +82,22 @@ def test_a_merge_takes_the_clusters_name_and_refuses_another_clusters_week(tmp_p
     assert "is a report of cluster west" in launch("audit_merge", env, "failed", **weeks).text
 
 
-def test_the_tags_of_an_untested_chart_come_from_helm_and_are_never_guessed(tmp_path):
-    """The version, its toolkit and this helm are invented."""
-    env = environment(tmp_path, {"a": {}}, operator_handoff_chart_version="26.7.99", gpufleet_driver_owner="operator")
-    without_helm = launch("render", env)
-    assert "images_left_out" in codes(without_helm.nodes["a"])
-    assert "container-toolkit" not in (tmp_path / "out/images.txt").read_text()
-
-    toolkit = {"repository": "nvcr.io/nvidia/k8s", "image": "container-toolkit", "version": "v1.99.0"}
-    (tmp_path / "helm").write_text(
-        f"#!/bin/sh\n[ \"$1 $2\" = 'show values' ] && echo '{json.dumps({'toolkit': toolkit})}'"
-    )
+@pytest.mark.parametrize(
+    ("version", "values", "cause"),
+    [
+        ("v26.7.99", TOOLKIT, "name no tag"),
+        ("v26.7.98", TOOLKIT, "is v26.7.98"),
+        ("v26.7.99", "sign: =", "cannot be read"),
+    ],
+)
+def test_the_tags_of_an_untested_chart_come_from_helm_and_are_never_guessed(tmp_path, version, values, cause):
+    """The versions and this helm are invented."""
+    chart = {"operator_handoff_chart": str(tmp_path), "operator_handoff_chart_version": "26.7.99"}
+    env = environment(tmp_path, {"a": {}}, gpufleet_driver_owner="operator", **chart)
+    (tmp_path / "helm").write_text(f"#!/bin/sh\n[ $2 = chart ] && echo 'version: {version}' || echo '{values}'")
     (tmp_path / "helm").chmod(0o755)
-    with_helm = launch("render", {**env, "PATH": f"{env['PATH']}:{tmp_path}"})
-    assert "images_left_out" not in codes(with_helm.nodes["a"])
-    assert "container-toolkit:v1.99.0" in (tmp_path / "out/images.txt").read_text()
+    findings = launch("render", {**env, "PATH": f"{tmp_path}:{env['PATH']}"}).nodes["a"]["findings"]
+    (warning,) = [each["message"] for each in findings if each["code"] == "images_left_out"]
+    listed, has_toolkit = (tmp_path / "out/images.txt").read_text(), cause == "name no tag"
+    assert (cause in warning, "devicePlugin" in warning, "k8s-device-plugin" in listed) == (True, True, False)
+    assert re.findall(r"container-toolkit:\S+", listed) == ["container-toolkit:v1.99.0"] * has_toolkit

@@ -45,12 +45,25 @@ def test_files_guess_no_tag_of_a_chart_that_neither_runs_nor_can_be_read(fleet):
     assert not any(name.startswith(("container-toolkit", "k8s-device-plugin", "k8s-driver-manager")) for name in names)
 
 
-def test_files_take_its_images_from_the_cluster_policy_if_the_chart_cannot_be_read(fleet):
+def test_files_take_its_images_from_the_cluster_policy(fleet):
     fleet.can_read_chart = False
     plan = fleet.plan(delivery="files", output_dir="out")
     assert {TOOLKIT, f"{DRIVER}-ubuntu24.04"} <= set(plan.images)
     assert yaml.safe_load(plan.files["values.yaml"])["driver"]["version"] == "595.99.01"
     assert [each.code for each in plan.findings] == ["chart_version_unlisted"]
+
+
+@pytest.mark.parametrize("version", ["26.7.1", "26.7.2"])
+def test_what_is_deployed_does_not_depend_on_whether_the_chart_can_be_read(fleet, version):
+    fleet.operated("b", os=("ubuntu", "22.04"))
+    fleet.chart_images["driver.manager"] = "nvcr.io/nvidia/cloud-native/k8s-driver-manager:v0.99.0"
+    read = fleet.plan(delivery="files", output_dir="out", chart_version=version)
+    fleet.can_read_chart = False
+    unread = fleet.plan(delivery="files", output_dir="out", chart_version=version)
+    assert {**read.files, "images.txt": ""} == {**unread.files, "images.txt": ""}
+    objects = [each for each in yaml.safe_load_all(read.files["objects.yaml"]) if each["kind"] == "NVIDIADriver"]
+    (manager,) = {"{repository}/{image}:{version}".format(**each["spec"]["manager"]) for each in objects}
+    assert [image for image in read.images if "driver-manager" in image] == [manager]
 
 
 def test_a_key_that_may_be_new_is_only_a_warning(fleet):

@@ -80,9 +80,7 @@ def render(hosts, report=(), left_out=(), **shared):
         return Listed(declared, read_settings(variables), *read_handoff_settings(variables))
 
     reported = reported_hosts({"nodes": dict(report)})
-    return plan_render({host: listed(own) for host, own in hosts.items()}, reported, Fleet().chart_defaults, left_out)[
-        0
-    ]
+    return plan_render({host: listed(own) for host, own in hosts.items()}, reported, Fleet(), left_out)[0]
 
 
 def declared(**changes):

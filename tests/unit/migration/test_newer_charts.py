@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import pytest
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._cluster.snapshot import Operand
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._charts.defaults import operator_images
 
 from tests.support.transition import ModelNode
 
@@ -26,3 +27,13 @@ def test_a_purged_node_resumes_under_any_newer_chart_if_no_values_change(fleet, 
         fleet.state.operands.append(Operand("node-migrated", f"gpu-operator/{app}-x", app, True, ""))
     fleet.release_found = replace(fleet.release_found, version=version)
     assert fleet.rollout(chart_version="26.7.0") == [["a"]]
+
+
+@pytest.mark.parametrize(("version", "refused"), [("26.7.0", ["a"]), ("26.7.1", [])])
+def test_a_mirror_need_not_have_an_older_charts_toolkit_for_an_operator_that_git_is_yet_to_bring(
+    fleet, version, refused
+):
+    fleet.join("a")
+    fleet.missing_images = {operator_images((26, 7, 0))["toolkit"]}
+    plan = fleet.plan(chart_version=version, delivery="files", output_dir="/out", driver_version="595.91.07")
+    assert (list(plan.refused), len(fleet.pulled)) == (refused, 1)

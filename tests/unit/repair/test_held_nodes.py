@@ -125,3 +125,11 @@ def test_a_held_node_that_the_query_leaves_out_gets_no_step(world, holder):
     job = world.repair(node_migration_query="name == 'b'")
     assert (job.texts["a"], host.resets) == ("nothing to do: not selected", 0)
     assert world.repair(node_migration_query="name == 'a'").texts["a"] == f"repaired by a reset; now run {holder}"
+
+
+def test_a_node_that_reboot_left_cordoned_gets_no_step_outside_the_query(world):
+    host = keep_out(world, "reboot", ("reset",))
+    assert (world.repair(node_migration_query="name == 'b'").texts["a"], host.resets) == (
+        "nothing to do: not selected",
+        0,
+    )

@@ -4,7 +4,7 @@ from dataclasses import asdict
 
 import pytest
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._cluster import marks
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.paths import STATE
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.paths import IN_MAINTENANCE, STATE
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._retire.removal import Traces
 
 from tests.support.model_host import DRIVER_PACKAGES
@@ -65,6 +65,17 @@ def test_it_leaves_the_node_cordoned_without_our_marks_and_a_second_run_does_not
 def test_it_needs_a_choice_of_hosts_and_the_permission(world, variables, code):
     job = world.retire(**variables)
     assert (code in str([job.errors, job.outcomes]), world.absences, world.hosts["a"].packages) == (True, [], "old")
+
+
+@pytest.mark.parametrize("killed", ["reboot", "retire"])
+def test_outside_the_query_it_only_finishes_what_it_has_begun_itself(world, killed):
+    moments = list(world.kills(killed, ansible_limit="a"))
+    world.go_back_to(moments[len(moments) // 2])
+    assert IN_MAINTENANCE in world.hosts["a"].files
+    text = world.retire(node_migration_query="name == 'b'").texts["a"]
+    assert (text, world.hosts["a"].packages) == (
+        (RETIRED, None) if killed == "retire" else ("nothing to do: not selected", "old")
+    )
 
 
 def test_it_is_finished_after_any_kill(world):

@@ -9,7 +9,7 @@ CHART_VERSION_UNLISTED = Code(
     "chart_version_unlisted", "warning", "The chart is newer than the tested ones, and is used all the same."
 )
 IMAGES_LEFT_OUT = Code(
-    "images_left_out", "warning", "An untested chart cannot be read, so images.txt lacks some images."
+    "images_left_out", "warning", "The list of images lacks those whose tags only an untested chart has."
 )
 CHART_UPGRADE_UNSAFE = Code("chart_upgrade_unsafe", "error", "The installed release cannot move there in one step.")
 CHART_UPGRADE_UNTESTED = Code("chart_upgrade_untested", "warning", "A downgrade, or a release of unknown version.")
