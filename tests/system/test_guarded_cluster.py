@@ -57,7 +57,7 @@ def test_a_denied_test_pod_and_stranded_dns_refuse_their_nodes_before_the_cordon
         text = " ".join(run(fleet, "migrate", *PERMITTED, rc=2).text.split())
     finally:
         fleet.kubectl("delete", "--filename=-", stdin=POLICY)
-    for part in ("gpu1: [essential_pod_stranded]", "gpu2: [pod_denied]", "samples are not trusted here"):
+    for part in ("gpu1 REFUSED: essential_pod_stranded", "gpu2 REFUSED: pod_denied", "samples are not trusted here"):
         assert part in text, text
     assert not json.loads(fleet.kubectl("get", "events", "--field-selector=source=gpufleet", "-ojson").stdout)["items"]
 
