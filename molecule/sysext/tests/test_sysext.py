@@ -47,7 +47,7 @@ def test_a_switch_drains_and_reboots_and_never_merges_two(lab, node):
     assert merged_drivers(node) == node.run("ls /var/lib/extensions").stdout.split() == [f"{OTHER_FLAVOUR}_{BOOTED}"]
     assert bluefin.DRIVERS[OTHER_FLAVOUR] in node.run("cat /proc/driver/nvidia/version").stdout
     assert not is_cordoned(lab, node)
-    assert node.run("ls /var/lib/gpufleet").stdout.split() == ["gpus.json", "sysext"]
+    assert node.run("ls /var/lib/gpufleet").stdout.split() == ["gpus.json", "origin-extensions.json", "sysext"]
     assert "UUID: GPU-" in lab.run_gpu_pod(node)
 
 
