@@ -17,7 +17,7 @@ def test_both_fences_are_back_and_no_trace_is_left(host, node):
         None,
     ]
     assert (driver_owner(node), is_in_service(node), record(node)) == ("host", True, None)
-    assert host.file("/var/lib/gpufleet").listdir() == ["gpus.json"]
+    assert sorted(host.file("/var/lib/gpufleet").listdir()) == ["gpus.json", "origin.json"]
 
 
 def test_the_other_node_stays_migrated(lab):
