@@ -16,7 +16,9 @@ def test_each_node_offers_what_was_asked_and_is_reserved_and_in_service(lab, nod
 
 
 def test_each_node_has_one_driver_and_one_toolkit(host, node):
-    theirs = [host.file(path).exists for path in ("/run/nvidia/driver/usr", "/usr/local/nvidia/toolkit")]
+    # A node with its own toolkit has that folder too, for the CDI hook.
+    paths = ("/run/nvidia/driver/usr", "/usr/local/nvidia/toolkit/nvidia-container-runtime")
+    theirs = [host.file(path).exists for path in paths]
     own = [host.exists(program) for program in ("nvidia-smi", "nvidia-ctk")]
     assert (theirs, own) == ([node.name == "gpu2"] * 2, [node.name == "gpu1"] * 2)
 
