@@ -38,6 +38,11 @@ def on_first(lab, *, gpu=True, **extra):
     return spec
 
 
+def our_events(lab):
+    events = json.loads(lab.kubectl("get", "events", "--field-selector=source=gpufleet", "-ojson").stdout)["items"]
+    return {each["metadata"]["name"]: each["count"] for each in events}
+
+
 def test_verify_passes_a_tight_quota_and_preempts_nothing(served, fleet):
     fleet.kubectl("create", "namespace", "tight")
     fleet.kubectl("create", "quota", "one", "--namespace=tight", "--hard=pods=1,requests.cpu=1,limits.memory=1Gi")
@@ -51,6 +56,7 @@ def test_verify_passes_a_tight_quota_and_preempts_nothing(served, fleet):
 
 
 def test_a_denied_test_pod_and_stranded_dns_refuse_their_nodes_before_the_cordon(served, fleet):
+    of_the_setup = our_events(fleet)
     fleet.kubectl("apply", "--filename=-", stdin=POLICY)
     try:
         start(fleet, "Deployment", "coredns", on_first(fleet, gpu=False))
@@ -59,7 +65,7 @@ def test_a_denied_test_pod_and_stranded_dns_refuse_their_nodes_before_the_cordon
         fleet.kubectl("delete", "--filename=-", stdin=POLICY)
     for part in ("gpu1 REFUSED: essential_pod_stranded", "gpu2 REFUSED: pod_denied", "samples are not trusted here"):
         assert part in text, text
-    assert not json.loads(fleet.kubectl("get", "events", "--field-selector=source=gpufleet", "-ojson").stdout)["items"]
+    assert our_events(fleet) == of_the_setup
 
 
 def test_a_gpu_pod_that_tolerates_the_cordon_stops_the_drain_and_the_node_is_restored(served, fleet):
