@@ -1,7 +1,7 @@
 ---
 namespace: gpufleet
 name: nvidia
-version: 3.1.1
+version: 3.1.2
 readme: README.md
 authors:
   - The gpufleet.nvidia maintainers

@@ -318,3 +318,13 @@ releases:
         - For an operator chart that is newer than the tested ones, ``render`` and ``files`` delivery read the tags
           for ``images.txt`` with helm. Where they cannot, it leaves those images out, instead of listing an older chart's.
     release_date: '2026-12-31'
+  3.1.2:
+    changes:
+      bugfixes:
+        - On an HGX node that keeps its driver, ``retire`` leaves Fabric Manager and the kernel modules that reach the
+          NVSwitches.
+        - After a killed run, ``retire`` does not reboot a node into a kernel that lacks the module of a driver that stays.
+        - A ``retire`` that needs no reboot no longer gets one because it was killed.
+        - '``retire`` no longer refuses with ``reboot_unsafe`` for the sake of a driver whose cards have been taken out, or
+          of libraries whose module a killed run has purged.'
+    release_date: '2026-12-31'

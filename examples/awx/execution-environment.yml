@@ -16,7 +16,7 @@ dependencies:
   # The collection names its own Python requirements.
   galaxy:
     collections:
-      - name: /collection/gpufleet-nvidia-3.1.1.tar.gz
+      - name: /collection/gpufleet-nvidia-3.1.2.tar.gz
         type: file
   system:
     - git-core
@@ -24,7 +24,7 @@ dependencies:
     - sshpass
     - tar
 additional_build_files:
-  - src: ../../dist/gpufleet-nvidia-3.1.1.tar.gz
+  - src: ../../dist/gpufleet-nvidia-3.1.2.tar.gz
     dest: collection
 additional_build_steps:
   # Every stage starts from this one, and so has these settings.

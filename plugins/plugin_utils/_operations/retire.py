@@ -64,17 +64,20 @@ class Retire(Planned):
     def examine(self, context: Context, builder: PlanBuilder) -> HostWork | NoWork:
         node = builder.node
         if node.sysext:
-            removal, has_state = plan_extension_removal(builder, node.sysext), paths.KNOWN_GPUS in node.files
+            removal = plan_extension_removal(builder, node.sysext)
+            has_state = paths.KNOWN_GPUS in node.files or paths.IN_MAINTENANCE in node.files
         else:
             traces = decode(Traces, operate(context.task.look, PACKAGES, "read_traces", {})["traces"])
             removal, has_state = plan_removal(builder, traces), traces.has_state
-        # An earlier run may have removed all, and then been killed.
-        removal = replace(removal, reboots=removal.reboots or paths.IN_MAINTENANCE in node.files)
         context.files.write(removal, context.host)
-        lines = [*removal.lines, *(["Reboot"] if removal.reboots else []), *([f"Delete {paths.STATE}"] * has_state)]
+        lines = [
+            *removal.lines,
+            *(["Reboot"] if removal.reboot.is_due else []),
+            *([f"Delete {paths.STATE}"] * has_state),
+        ]
         if not (lines or node.kubelet.cluster_member):
             return _NOTHING
-        work = self.work(context, builder, lines, reboots=removal.reboots)
+        work = self.work(context, builder, lines, reboots=removal.reboot.is_due)
         return replace(work, downtime=replace(work.downtime, loses_driver=True), warnings=removal.warnings)
 
     def review(self, context: Context, fleet: Mapping[str, HostWork]) -> dict[str, HostWork | NoWork | Finding]:
@@ -106,6 +109,9 @@ class Retire(Planned):
         wanted = super().checkpoint(context, node, step)
         return replace(wanted, service=cordon.CORDONED) if step == "release" else wanted
 
+    def notes(self, context: Context) -> Result:
+        return asdict(context.files.read(Removal, context.host).reboot)
+
     def summary(self, context: Context, step: str) -> str:
         return _SUMMARIES.get(step) or super().summary(context, step)
 
@@ -124,7 +130,7 @@ class Retire(Planned):
 
 def _steps_to_take(context: Context) -> Result:
     removal = context.files.read(Removal, context.host)
-    return {"steps": removal.steps, "reboots": removal.reboots}
+    return {"steps": removal.steps, "reboots": removal.reboot.is_due}
 
 
 def _remove_marks(context: Context) -> Result:

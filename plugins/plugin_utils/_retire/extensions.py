@@ -8,7 +8,6 @@ from typing import Any
 
 from ...module_utils._common import paths
 from ...module_utils._common.codes.retire import LEFT_IN_PLACE
-from ...module_utils._common.findings import Refusal
 from ...module_utils._common.records import read_record
 from ...module_utils._node.facts import Node
 from ...module_utils._node.toolkit import ACCEPT_MOUNTS, ACCEPT_UNPRIVILEGED, CONFIG
@@ -17,7 +16,7 @@ from ...module_utils._sysext.toolkit import ACTIVATION_LINK, COMPONENT
 from .._clients.shell.changes import Change, Operation, operation
 from .._node_plan.builder import PlanBuilder
 from .._node_plan.sysext import flatcar
-from .._node_plan.sysext.plan import reboot_blocker
+from .reboot import plan_reboot
 from .removal import Removal
 
 FORMAT_VERSION = 1
@@ -53,10 +52,9 @@ def plan_extension_removal(builder: PlanBuilder, sysext: Sysext) -> Removal:
         work[f"Remove {COMPONENT}"] = [operation("remove", ACTIVATION_LINK, f"/var/lib/{COMPONENT}")]
     if node.runtime.drop_ins and node.runtime.drop_ins.text is not None:
         work[f"Delete {node.runtime.drop_ins.path}"] = [operation("remove", node.runtime.drop_ins.path)]
-    reboots, old, now = bool(work), before["toolkit_config"], toolkit.runtime_config
-    keeps_driver = flavours and before["flavours"]
-    if keeps_driver and (reboots or paths.IN_MAINTENANCE in node.files) and (blocker := reboot_blocker(builder)):
-        raise Refusal(blocker)
+    keeps_driver = bool(flavours and before["flavours"])
+    reboot = plan_reboot(builder, is_due=bool(work), loses_driver=not keeps_driver)
+    old, now = before["toolkit_config"], toolkit.runtime_config
     if old != now and _without_our_switches(old) == _without_our_switches(now):
         work[f"Put back as it was: {CONFIG}"] = [
             operation("remove", CONFIG) if old is None else operation("write", CONFIG, old),
@@ -68,7 +66,7 @@ def plan_extension_removal(builder: PlanBuilder, sysext: Sysext) -> Removal:
         "To remove it, first run gpufleet.nvidia.site with sysext_guard_state=absent.",
     )
     change = Change([each for operations in work.values() for each in operations], None)
-    return Removal(list(work), [left] if staying else [], reboots, {"extensions": [asdict(change)]} if work else {})
+    return Removal(list(work), [left] if staying else [], reboot, {"extensions": [asdict(change)]} if work else {})
 
 
 def _without_our_switches(text: str | None) -> list[str]:

@@ -8,7 +8,7 @@ from ...module_utils._common.codes.retire import LEFT_IN_PLACE
 from ...module_utils._common.findings import Finding, Refusal
 from ...module_utils._common.paths import KERNEL_HOLDS, KERNEL_PIN
 from ...module_utils._driver import owner
-from ...module_utils._driver.health import next_boot_finding
+from ...module_utils._node.facts import Node
 from ...module_utils._node.toolkit import OPERATOR_DIRECTORY
 from ...module_utils._packages.installed import (
     is_driver_package,
@@ -23,29 +23,36 @@ from .._node_plan.absence import left_to
 from .._node_plan.builder import PlanBuilder
 from .._node_plan.driver_guard import initramfs_command
 from .._node_plan.driver_purge import refuse_collateral
+from .._node_plan.fabric import BRIDGE_AT_BOOT, is_manager_package
 from .._node_plan.runtime import HANDLER
 from .._node_plan.runtimes.in_place import config_to_edit
 from .._reports.tables import abridge
+from .reboot import plan_reboot
 from .removal import Removal
 
 
 def plan_removal(builder: PlanBuilder, traces: Traces) -> Removal:
     node, warnings = builder.node, []
     ours = _gpu_packages(builder, traces)
-    others, needed = _removable(builder, ours, [name for name in traces.packages if not _is_gpu_package(name)])
-    remove, held = [*ours, *others], {each.name for each in node.installed if each.held}
-    kernels = [name for name in recorded(node.files.get(KERNEL_HOLDS)) if name in held]
-    unhold = [name for name in dict.fromkeys((*traces.holds, *kernels)) if name not in remove]
     loses_driver = any(map(is_module_package if traces.driver_before else is_driver_package, ours))
     loses_toolkit = any(map(is_toolkit_package, ours))
     handler = _handler_to_remove(builder, traces, loses_toolkit=loses_toolkit)
     drop_in = node.runtime.drop_ins.path if node.runtime.drop_ins and node.runtime.drop_ins.text is not None else None
-    specs = [each.path for each in node.toolkit.cdi_specs if loses_toolkit and each.path not in traces.restorable]
-    files = [path for path in (*traces.own_files, *specs) if path != KERNEL_PIN]
     changes_runtime = bool(handler or drop_in or node.runtime.config_path in traces.restorable)
     # After a run that was cut off, the runtime still has loaded what that run took out of its config.
     if loses_toolkit and not changes_runtime and left_to(node, None) != "retire":
         _refuse_nvidia_as_default(builder)
+    is_due = loses_driver or loses_toolkit or changes_runtime or any("rke2" in each for each in traces.restorable)
+    reboot = plan_reboot(builder, is_due=is_due, loses_driver=loses_driver)
+    for_switches = [] if reboot.loses_driver else _needed_by_switches(node, traces, ours)
+    going = [name for name in ours if name not in for_switches]
+    helpers = [name for name in traces.packages if not _is_gpu_package(name) and name not in for_switches]
+    others, needed = _removable(builder, going, helpers)
+    remove, held = [*going, *others], {each.name for each in node.installed if each.held}
+    kernels = [name for name in recorded(node.files.get(KERNEL_HOLDS)) if name in held]
+    unhold = [name for name in dict.fromkeys((*traces.holds, *kernels)) if name not in remove]
+    specs = [each.path for each in node.toolkit.cdi_specs if loses_toolkit and each.path not in traces.restorable]
+    files = [path for path in (*traces.own_files, *specs) if path not in (KERNEL_PIN, *for_switches)]
     lines = {
         f"Remove the {HANDLER} handler from {handler['path'] if handler else drop_in}": handler or drop_in,
         f"Purge {', '.join(remove)}": remove,
@@ -55,6 +62,8 @@ def plan_removal(builder: PlanBuilder, traces: Traces) -> Removal:
     }
     if needed:
         warnings.append(_left(f"{', '.join(needed)} came with the driver, and other packages now need it."))
+    if for_switches:
+        warnings.append(_left(f"The driver that stays reaches the NVSwitches through {', '.join(for_switches)}."))
     if edited := [path for path in traces.edited if not ((handler and path == handler["path"]) or "lock" in path)]:
         warnings.append(_left(f"{', '.join(edited)} has been changed since we changed it."))
     warnings += [_left(f"{path} keeps CRI on, which the kubelet needs.") for path in traces.keep_cri]
@@ -67,15 +76,28 @@ def plan_removal(builder: PlanBuilder, traces: Traces) -> Removal:
         "packages": {"remove": remove, "unhold": unhold, "automatic": traces.automatic} if remove or unhold else None,
         "files": {"files": files, "initramfs": initramfs} if files or traces.restorable or remove else None,
     }
-    reboots = loses_driver or loses_toolkit or changes_runtime or any("rke2" in each for each in traces.restorable)
-    if reboots and not loses_driver and (fault := next_boot_finding(node.kernel, node.driver, converging=False)):
-        raise REBOOT_UNSAFE.refusal(f"The node keeps its driver, and is not rebooted. {fault.message}", fault.remedy)
     return Removal(
         lines=[line for line, applies in lines.items() if applies],
         warnings=warnings + _not_ours(builder, traces, ours),
-        reboots=reboots,
+        reboot=reboot,
         steps={name: arguments for name, arguments in steps.items() if arguments},
     )
+
+
+def _needed_by_switches(node: Node, traces: Traces, ours: list[str]) -> list[str]:
+    """The packages and the file of ours without which the node's driver would not reach its NVSwitches."""
+    fabric = node.driver.fabric
+    if fabric is None or node.driver.owner == owner.NONE:
+        return []
+    managers = [name for name in dict.fromkeys((*ours, *traces.packages)) if _is_for_manager(name)]
+    if node.driver.owner == owner.OPERATOR:  # Its driver pod brings its own.
+        managers = []
+    modules = [name for name in traces.packages if name.startswith("linux-modules-extra-") and fabric.bridged]
+    return managers + modules + [BRIDGE_AT_BOOT] * (BRIDGE_AT_BOOT in traces.own_files)
+
+
+def _is_for_manager(name: str) -> bool:
+    return is_manager_package(name) or name.startswith(("nvlsm", "libnvsdm", "nvlink5", "infiniband-diags"))
 
 
 def _is_gpu_package(name: str) -> bool:

@@ -23,6 +23,7 @@ from tests.support.machine import A100
 from tests.support.sysext import BOOTED, NEWER, OPEN_595, TOOLKIT, SysextNode
 
 STORED = (Path(__file__).parent / "fixtures/origin-extensions-v1.json").read_text()
+CUT_OFF = '{"version":1,"boot_id":"","gpus":[],"cut_off":[],"operation":"retire"}'
 
 
 @pytest.fixture
@@ -54,7 +55,7 @@ def test_the_extensions_that_we_brought_go_whatever_later_runs_have_seen(node):
     note(node)
     prepare(node)
     note(node)
-    assert (removal(node).lines, removal(node).reboots) == ([f"Remove {OPEN_595}", f"Remove {TOOLKIT}"], True)
+    assert (removal(node).lines, removal(node).reboot.is_due) == ([f"Remove {OPEN_595}", f"Remove {TOOLKIT}"], True)
 
 
 @pytest.mark.parametrize("has_record", [True, False])
@@ -62,7 +63,11 @@ def test_extensions_that_were_there_first_or_may_have_been_stay(node, has_record
     prepare(node)
     note(node) if has_record else node.machine.write(KNOWN_GPUS)
     planned = removal(node)
-    assert (planned.steps, planned.reboots, [each.code for each in planned.warnings]) == ({}, False, ["left_in_place"])
+    assert (planned.steps, planned.reboot.is_due, [each.code for each in planned.warnings]) == (
+        {},
+        False,
+        ["left_in_place"],
+    )
 
 
 def test_a_record_of_version_1_opens_whole_and_is_what_a_first_run_writes(node):
@@ -88,7 +93,7 @@ def test_a_node_that_keeps_its_driver_is_not_rebooted_into_an_os_without_it(node
     node.stage(OPEN_595)
     node.merge(f"{OPEN_595}_{BOOTED}")
     note(node)
-    node.machine.write(IN_MAINTENANCE) if was_cut_off else node.activate_toolkit()
+    node.machine.write(IN_MAINTENANCE, CUT_OFF) if was_cut_off else node.activate_toolkit()
     node.install_os(NEWER, "+3")
     with pytest.raises(Refusal, match=f"not rebooted.*{NEWER}"):
         removal(node)
@@ -100,4 +105,4 @@ def test_a_driver_that_goes_needs_no_image_for_the_next_os(node):
     note(node)
     prepare(node)
     node.install_os(NEWER, "+3")
-    assert removal(node).reboots
+    assert removal(node).reboot.is_due

@@ -8,13 +8,15 @@ from ansible_collections.gpufleet.nvidia.plugins.module_utils._common.paths impo
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._packages.apt import additions
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._retire import ledger
 
+from tests.support.machine import A100
+
 DRIVER, TOOLKIT = {"nvidia-dkms-580", "nvidia-utils-580"}, {"nvidia-container-toolkit"}
 
 
 def test_all_that_site_has_installed_goes_and_what_came_since_stays(host):
     host.operate("install", [*DRIVER, *TOOLKIT, "dkms"], hold=DRIVER)
     host.installed |= {"lsof", "nvidia-firmware-580-580.2"}
-    assert (host.retire().reboots, host.installed, host.held) == (True, {"bash", "lsof"}, set())
+    assert (host.retire().reboot.is_due, host.installed, host.held) == (True, {"bash", "lsof"}, set())
     assert host.plan().lines == []
 
 
@@ -22,7 +24,7 @@ def test_a_driver_from_before_stays_and_loses_only_our_holds_and_additions(host)
     host.installed |= DRIVER
     host.held = {"nvidia-dkms-580"}
     host.operate("install", ["nvidia-persistenced"], hold=DRIVER)
-    assert (host.retire().reboots, host.installed, host.held) == (False, {"bash", *DRIVER}, {"nvidia-dkms-580"})
+    assert (host.retire().reboot.is_due, host.installed, host.held) == (False, {"bash", *DRIVER}, {"nvidia-dkms-580"})
 
 
 def test_a_driver_and_a_toolkit_from_before_stay_theirs_through_a_migration_and_its_rollback(host):
@@ -64,7 +66,7 @@ def test_a_kernel_that_came_with_the_driver_stays_with_all_its_modules(host):
 def test_our_driver_is_unloaded_also_where_a_leftover_was_there_first(host):
     host.installed.add("nvidia-settings")
     host.operate("install", DRIVER)
-    assert (host.retire().reboots, host.installed) == (True, {"bash", "nvidia-settings"})
+    assert (host.retire().reboot.is_due, host.installed) == (True, {"bash", "nvidia-settings"})
 
 
 def test_the_modules_of_a_runfile_outlast_the_purge_of_our_last_package(host):
@@ -111,12 +113,13 @@ def test_without_a_record_only_what_came_from_a_source_of_ours_goes(host, source
 
 @pytest.mark.parametrize("is_ours", [True, False])
 def test_a_driver_that_stays_is_not_rebooted_into_a_kernel_without_its_module(host, is_ours):
+    host.add_device(A100, driver="nvidia")
     host.working_driver()
     host.add_kernel("6.12.99+deb13-amd64")
     host.operate("install", DRIVER) if is_ours else host.installed.update(DRIVER)
     host.operate("install", TOOLKIT)
     with nullcontext() if is_ours else pytest.raises(Refusal, match=r"reboot_unsafe.*6\.12\.99.* no NVIDIA module"):
-        assert host.plan().reboots
+        assert host.plan().reboot.is_due
 
 
 def test_the_pin_that_keeps_a_failed_kernel_from_booting_stays(host):

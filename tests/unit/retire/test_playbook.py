@@ -16,6 +16,8 @@ RETIRED = "retired, left cordoned"
 class RetiringWorld(World):
     """The driver of each host is ours."""
 
+    ours = DRIVER_PACKAGES
+
     def retire(self, **variables):
         return self.run("retire", ["a"], **{"ansible_limit": "a", **variables})
 
@@ -23,7 +25,7 @@ class RetiringWorld(World):
         if operation != "read_traces":
             return super().operate(host, operation, arguments)
         has_state = any(path.startswith(STATE) for path in host.files)
-        return {"traces": asdict(Traces(has_state, packages=list(DRIVER_PACKAGES) if host.packages else []))}
+        return {"traces": asdict(Traces(has_state, packages=list(self.ours) if host.packages else []))}
 
     def shell(self, host, verb, path, text=""):
         host.files = {name: each for name, each in host.files.items() if not name.startswith(f"{path}/")}
@@ -88,3 +90,15 @@ def test_a_failed_drain_puts_the_node_back_as_it_was(world):
     world.fail_at("drain")
     assert (world.retire().texts["a"], world.is_cordoned("a")) == ("FAILED, restored", False)
     assert (world.hosts["a"].packages, "gpufleet.nvidia/invented" in world.annotations("a")) == ("old", True)
+
+
+def test_a_removal_that_needs_no_reboot_gets_none_after_any_kill(world):
+    world.ours = ()
+    world.hosts["a"].files[f"{STATE}/invented"] = ""
+    noted = 0
+    for moment in world.kills("retire", ansible_limit="a"):
+        world.go_back_to(moment)
+        noted += IN_MAINTENANCE in world.hosts["a"].files
+        assert (world.retire().errors, world.hosts["a"].reboots, world.is_cordoned("a")) == ([], 0, True)
+        assert IN_MAINTENANCE not in world.hosts["a"].files
+    assert noted
