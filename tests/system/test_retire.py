@@ -1,14 +1,20 @@
 """retire leaves a node as it was before site."""
 
+import json
+import re
+import shlex
+
 import pytest
 
 from tests.lab import Lab
 from tests.support.fleet import REBOOT, RESTART, fingerprint, run, table
+from tests.support.hgx import fabric_is_up
 from tests.support.migration import kube_node
 from tests.support.retiring import differences, retire, state
 
 pytestmark = pytest.mark.slow
 CONFIG = "/etc/containerd/config.toml"
+ORIGIN = "/var/lib/gpufleet/origin.json"
 
 
 @pytest.fixture
@@ -32,6 +38,21 @@ def test_packages_holds_and_config_files_are_as_they_were(fresh, name):
     assert differences(node, before)
     retire(fresh, node)
     assert differences(node, before) == []
+
+
+@pytest.mark.parametrize("fresh", ["hgx"], indirect=True)
+def test_a_b200_that_keeps_its_driver_has_its_fabric_after_the_reboot(fresh):
+    node = fresh.node("gpu2")
+    run(fresh, "site", RESTART, REBOOT, "--limit=gpu2")
+    # As if site had found the driver, and added only Fabric Manager and the toolkit.
+    record = json.loads(node.run(f"cat {ORIGIN}").stdout)
+    ours = [name for name in record["packages"] if re.search("fabric|nscq|nvlsm|infiniband|container", name)]
+    record |= {"driver_before": ["nvidia-kernel-open-dkms", "libcuda1"], "packages": ours}
+    node.run(f"echo {shlex.quote(json.dumps(record))} >{ORIGIN}")
+    boot_id = node.boot_id()
+    assert "reaches the NVSwitches through" in " ".join(retire(fresh, node).split())
+    assert (node.boot_id() != boot_id, fabric_is_up(node)) == (True, True)
+    assert node.run("apt-mark showhold; command -v nvidia-ctk || true").stdout == ""
 
 
 def test_what_was_there_first_or_came_since_stays_and_our_marks_go(fresh):
@@ -70,7 +91,7 @@ def test_without_a_record_only_what_is_provably_ours_goes(fresh):
     )
     before = state(by_hand)
     run(fresh, "site", RESTART, REBOOT, "-egpufleet_max_unavailable=2")
-    older.run("rm /var/lib/gpufleet/origin.json")
+    older.run(f"rm {ORIGIN}")
     text = " ".join(retire(fresh, by_hand, older).split())
     assert differences(by_hand, before) == []
     assert older.run(
